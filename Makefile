@@ -1,0 +1,39 @@
+PYTHON ?= python3
+SD19 ?=
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export DVC_NO_ANALYTICS := 1
+
+.PHONY: repro test lint bench
+
+repro: .venv/.run
+	.venv/bin/dvc repro
+
+test: .venv/.test
+	.venv/bin/pytest -n 2 --dist loadfile
+
+lint: .venv/.test
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
+
+bench: .venv/.bench .venv-autogluon/.ready
+	.venv/bin/python -m benchmarks.speed $(if $(SD19),--sd19 $(SD19)) $(ARGS)
+
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | .venv/bin/pip
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.test .venv/.bench: .venv/.%: pyproject.toml constraints.txt | .venv/bin/pip
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@ .venv/.run
+
+# AutoGluon needs an older pandas than coterie does.
+.venv-autogluon/.ready:
+	$(PYTHON) -m venv .venv-autogluon
+	.venv-autogluon/bin/pip install --quiet autogluon.core==1.6.3
+	touch $@

@@ -1,0 +1,20 @@
+"""Checks of arguments, with messages that say what would be right."""
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
+
+def require_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
+
+
+def require_count(name: str, value: Any, least: int, most: int | None = None) -> None:
+    if (
+        not isinstance(value, Integral)
+        or int(value) < least
+        or (most is not None and int(value) > most)
+    ):
+        bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
+        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")

@@ -1,0 +1,55 @@
+"""How kernels are compiled, cached and spread over threads."""
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LANES_DIGEST = hashlib.sha256(Path(__file__).with_name("lanes.py").read_bytes()).hexdigest()[:8]
+_thread_pools = cache(ThreadpoolController)
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """Compile once per install. A kernel may call only its own file and `lanes`.
+
+    Numba's cache misses edits to other files, so the cache entry is named after `lanes.py` too.
+    """
+    function.__qualname__ += f"_{_LANES_DIGEST}"
+    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel that may reorder its sums to vectorise them. Not for code where ties matter."""
+    return kernel(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def inlined(function: Function) -> Function:
+    """Compile a kernel's helper into each of its callers."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For small products inside our own threads, which BLAS's threads would only slow."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def in_threads(work: Callable[[slice], object], size: int, *, grain: int = 1) -> None:
+    """Call `work` on slices that cover `range(size)`; less than `grain` is not worth a thread."""
+    threads = min(numba.config.NUMBA_NUM_THREADS, size // max(grain, 1))  # type: ignore[attr-defined]
+    if threads <= 1:
+        work(slice(0, size))
+        return
+    cuts = [size * part // threads for part in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as executor:
+        list(executor.map(work, (slice(*ends) for ends in pairwise(cuts))))
