@@ -1,0 +1,59 @@
+"""Seeded, stratified partitions of rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coterie.compiled import Array
+
+
+def stratified_parts(
+    labels: Array, sizes: Sequence[float], rng: np.random.Generator, groups: Array | None = None
+) -> list[Array]:
+    """Disjoint row indices of the given sizes, each with the classes in proportion.
+
+    The first part gets a row of every class, however rare. Rows of one group stay together,
+    which makes the sizes approximate.
+    """
+    groups = np.arange(len(labels)) if groups is None else groups
+    _, first, group_of, rows = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    classes = np.unique(labels, return_inverse=True)[1][first]
+    shuffled = rng.permutation(len(first))
+    shuffled = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    # Each group gets a place from 0 to 1 within its class; sorting by it interleaves the classes.
+    totals = np.bincount(classes, rows)
+    own = classes[shuffled]
+    before = np.cumsum(rows[shuffled]) - rows[shuffled] - (np.cumsum(totals) - totals)[own]
+    place = np.where(before == 0, 0, (before + rows[shuffled] / 2) / totals[own])
+    dealt = shuffled[np.argsort(place, kind="stable")]
+    part_of = np.empty(len(first), int)
+    starts = np.cumsum(rows[dealt]) - rows[dealt]
+    part_of[dealt] = np.searchsorted(np.round(np.cumsum(sizes)), starts, side="right")
+    return [np.flatnonzero(part_of[group_of] == part) for part in range(len(sizes))]
+
+
+def repeat_groups(X: Any) -> Array | None:
+    """Equal for the repeated rows of a dense table, which a split must keep on one side."""
+    if not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim > 2:
+        return None
+    digests = pd.util.hash_pandas_object(pd.DataFrame(X), index=False, categorize=False)
+    groups, distinct = pd.factorize(digests)
+    # With so few patterns, repeats are the nature of the data, and no split could part them.
+    return groups if len(distinct) >= 50 else None
+
+
+def balanced_parts(labels: Array, sizes: Sequence[int], rng: np.random.Generator) -> list[Array]:
+    """Disjoint row indices with the classes equally often; a longer last part extends a shorter."""
+    classes, counts = np.unique(labels, return_counts=True)
+    needed = -(-sum(sizes) // len(classes))
+    if needed > counts.min():
+        raise ValueError(
+            f"the split asks for {sum(sizes):,} class-balanced rows, {needed:,} of each class, "
+            f"but class {classes[counts.argmin()]} has {counts.min():,}"
+        )
+    columns = [rng.permutation(np.flatnonzero(labels == label))[:needed] for label in classes]
+    return np.split(np.stack(columns, axis=1).ravel(), np.cumsum(sizes))[:-1]
