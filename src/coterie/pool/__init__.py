@@ -1,0 +1,1 @@
+"""Members, their predictions, and the nearest-neighbour kernel."""
