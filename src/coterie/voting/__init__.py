@@ -1,0 +1,1 @@
+"""Scores of ensembles: the vote matrix, its kernel, and diversity measures."""

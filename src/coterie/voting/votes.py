@@ -1,0 +1,125 @@
+"""Ensembles that vote with labels."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie.compiled import Array, kernel
+from coterie.data.labels import encode_labels
+from coterie.voting.scores import Scorer
+from coterie.voting.tally import pack, tally
+
+SHARPNESS = 3.0  # of the softmax in the smooth loss
+
+
+class Votes(Scorer):
+    """Scores ensembles by plurality vote. A tie goes to the first class in sorted order.
+
+    Parameters
+    ----------
+    predictions : array or DataFrame of shape (samples, members)
+        Each member's labels.
+    y : array of shape (samples,)
+    metric : {"accuracy", "balanced_accuracy"}
+        The scores' `loss` is one minus this.
+
+    Examples
+    --------
+    >>> votes = Votes([["a", "a", "b"], ["b", "a", "b"]], ["a", "b"])
+    >>> scores = votes.score([[True, True, True], [False, True, False]])
+    >>> scores.cardinality, scores.accuracy
+    (array([3, 1]), array([1. , 0.5]))
+    """
+
+    _thread_worth = 2**29
+
+    def __init__(self, predictions: ArrayLike, y: ArrayLike, *, metric: str = "accuracy") -> None:
+        if metric == "log_loss":
+            raise ValueError("log loss needs probabilities (samples, members, classes), not labels")
+        self.classes, (codes, truth) = encode_labels(predictions, y)
+        super().__init__(codes, truth, metric)
+        self._ballots = pack(self.codes, truth, self.worth, len(self.classes))
+
+    def _tally(self, ensembles: Array, weighted: bool, results: Array) -> None:
+        tally(self._ballots, ensembles, weighted, results)
+
+    def decide(self, weights: Array) -> Array:
+        return weighted_votes(self.codes, weights, len(self.classes)).argmax(axis=1)
+
+    def smooth_losses(self, mask: Array, step: int) -> Array:
+        """The mean of 1 - sqrt(p), where p is the true class's softmax of votes / sqrt(size)."""
+        members = np.flatnonzero(mask)
+        asked = members if step < 0 else np.arange(self.n_members)
+        slots, n_slots, shares = self._contested
+        losses = np.zeros(self.n_members)
+        rate = SHARPNESS / np.sqrt(len(members) + step)
+        losses[asked] = _soft_losses(slots, n_slots, shares, members, asked, step, rate)
+        return losses
+
+    @cached_property
+    def _contested(self) -> tuple[Array, Array, Array]:
+        """The samples that members disagree on; the others add the same loss to every ensemble."""
+        rows = (self.codes != self.codes[:, :1]).any(axis=1)
+        slots, n_slots = _renumber(self.codes[rows], self.truth[rows], len(self.classes))
+        return slots, n_slots, self.worth[rows] / self.worth.sum()
+
+
+def weighted_votes(codes: Array, weights: Array, n_classes: int) -> Array:
+    """(samples, members) codes to the weight that each class gets, (samples, classes)."""
+    totals = np.zeros((len(codes), n_classes))
+    for member in np.flatnonzero(weights):
+        totals[np.arange(len(codes)), codes[:, member]] += weights[member]
+    return totals
+
+
+@kernel
+def _renumber(codes: Array, truth: Array, n_classes: int) -> tuple[Array, Array]:
+    """Number each sample's classes from 0, the true one, leaving out those with no vote."""
+    slots = np.empty(codes.shape, np.uint16)
+    n_slots = np.ones(len(codes), np.int64)
+    slot_of, seen_on = np.full((2, n_classes), -1)
+    for sample in range(len(codes)):
+        slot_of[truth[sample]], seen_on[truth[sample]] = 0, sample
+        for member, code in enumerate(codes[sample]):
+            if seen_on[code] != sample:
+                slot_of[code], seen_on[code] = n_slots[sample], sample
+                n_slots[sample] += 1
+            slots[sample, member] = slot_of[code]
+    return slots, n_slots
+
+
+@kernel
+def _soft_losses(
+    slots: Array,
+    n_slots: Array,
+    shares: Array,
+    members: Array,
+    asked: Array,
+    step: int,
+    rate: float,
+) -> Array:
+    decay = np.exp(-rate * np.arange(len(members) + 1))
+    gain = np.exp(rate * step)
+    counts = np.zeros(slots.shape[1] + 1, np.int64)
+    if_voted = np.empty(len(counts))
+    losses = np.zeros(len(asked))
+    for sample in range(len(slots)):
+        row, width = slots[sample], n_slots[sample]
+        for slot in range(width):
+            counts[slot] = 0
+        for member in members:
+            counts[row[np.uint64(member)]] += 1
+        most, total = 0, 0.0
+        for slot in range(width):
+            most = max(most, counts[slot])
+        for slot in range(width):
+            total += decay[most - counts[slot]]
+        true = decay[most - counts[0]]
+        for slot in range(width):
+            moved = total + decay[most - counts[slot]] * (gain - 1)
+            chance = true * (gain if slot == 0 else 1.0) / moved
+            if_voted[slot] = shares[sample] * (1 - np.sqrt(chance))
+        for at in range(len(asked)):
+            losses[at] += if_voted[row[np.uint64(asked[at])]]
+    return losses
