@@ -1,0 +1,1 @@
+"""One module per search, the parts they share, and the selector."""

@@ -1,0 +1,124 @@
+"""A real multi-objective Optuna study with the NSGA-II sampler, in time linear in its trials.
+
+Optuna keeps the trials and selects the elite. An ensemble is a few integer parameters rather than
+one per member, and children come from the genetic operators that the other searches use.
+"""
+
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, IntDistribution
+from optuna.trial import FrozenTrial
+
+from coterie.compiled import Array
+from coterie.quiet import quiet_optuna
+from coterie.search import pareto
+from coterie.search.operators import Breeder
+from coterie.search.problem import Problem
+
+_BITS = 50  # Optuna stores parameters as floats, which would round wider integers
+_PLACE_VALUES = 1 << np.arange(_BITS, dtype=np.int64)
+
+
+def search(problem: Problem) -> Array:
+    """The Pareto front of all trials."""
+    with quiet_optuna():
+        sampler = LinearSampler(problem)
+        study = optuna.create_study(directions=["minimize", "minimize"], sampler=sampler)
+        points = run_trials(study, problem)
+    return problem.evaluated()[pareto.front(points)]
+
+
+def run_trials(study: optuna.Study, problem: Problem) -> Array:
+    """Ask for a generation, score it at once, and tell. Returns every trial's values."""
+    space = search_space(problem.n_members)
+    points = []
+    for _ in range(problem.generations):
+        trials = [study.ask() for _ in range(problem.population_size)]
+        words = [
+            [trial.suggest_int(name, 0, word.high) for name, word in space.items()]
+            for trial in trials
+        ]
+        points.append(problem.evaluate(unpack(words, problem.n_members)))
+        for trial, values in zip(trials, points[-1].tolist(), strict=True):
+            study.tell(trial, values)
+    return np.concatenate(points)
+
+
+class BitChildren:
+    """Optuna's child generation strategy: breeds a generation at once, then hands it out."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._breeder = Breeder(problem, novel=True)
+        self._n_members = problem.n_members
+        self._waiting: list[dict[str, int]] = []
+
+    def __call__(self, study: Any, space: Any, parents: list[FrozenTrial]) -> dict[str, int]:
+        if not self._waiting:
+            self._waiting = pack(self._generation(parents))
+        return self._waiting.pop()
+
+    def _generation(self, parents: list[FrozenTrial]) -> Array:
+        if not parents:
+            return self._breeder.first_population()
+        parents = sorted(parents, key=lambda trial: trial.number)
+        masks = unpack([list(parent.params.values()) for parent in parents], self._n_members)
+        places = pareto.crowded_order(np.array([parent.values for parent in parents])).argsort()
+        return self._breeder.children(masks[self._breeder.tournaments(places)])
+
+
+class LinearSampler(optuna.samplers.NSGAIISampler):
+    """NSGA-II that never rescans the study. Needs one process and no failed or enqueued trials."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._children = BitChildren(problem)
+        super().__init__(
+            population_size=problem.population_size, child_generation_strategy=self._children
+        )
+        self._size, self._space = problem.population_size, search_space(problem.n_members)
+        self._finished: list[FrozenTrial] = []
+        self._parents: dict[int, list[FrozenTrial]] = {0: []}
+
+    def infer_relative_search_space(self, study: Any, trial: Any) -> dict[str, BaseDistribution]:
+        return dict(self._space)
+
+    def sample_relative(self, study: Any, trial: FrozenTrial, search_space: Any) -> dict[str, Any]:
+        parents = self.get_parent_population(study, trial.number // self._size)
+        return self._children(study, search_space, parents)
+
+    def after_trial(self, study: Any, trial: FrozenTrial, state: Any, values: Any) -> None:
+        finished = FrozenTrial(
+            trial.number, state, None, None, None, trial.params, {}, {}, {}, {}, -1, values=values
+        )
+        self._finished.append(finished)
+
+    def get_population(self, study: Any, generation: int) -> list[FrozenTrial]:
+        population, self._finished = self._finished, []
+        return population
+
+    def get_parent_population(self, study: Any, generation: int) -> list[FrozenTrial]:
+        if generation not in self._parents:
+            elite = self.select_parent(study, generation)
+            self._parents = {generation: sorted(elite, key=lambda trial: trial.number)}
+        return self._parents[generation]
+
+
+def search_space(n_members: int) -> dict[str, IntDistribution]:
+    return {
+        f"members_from_{first}": IntDistribution(0, 2 ** min(_BITS, n_members - first) - 1)
+        for first in range(0, n_members, _BITS)
+    }
+
+
+def pack(masks: Array) -> list[dict[str, int]]:
+    """Each mask as a trial's parameters."""
+    padded = np.pad(masks, ((0, 0), (0, -masks.shape[1] % _BITS)))
+    words = padded.reshape(len(masks), -1, _BITS) @ _PLACE_VALUES
+    names = list(search_space(masks.shape[1]))
+    return [dict(zip(names, row, strict=True)) for row in words.tolist()]
+
+
+def unpack(words: list[list[int]], n_members: int) -> Array:
+    bits = (np.array(words)[:, :, None] & _PLACE_VALUES) > 0
+    return bits.reshape(len(words), -1)[:, :n_members]
