@@ -1,0 +1,1 @@
+"""One module per family of fusion rules, and the classifier that applies them."""

@@ -1,0 +1,73 @@
+"""Rules that learn what the members' answers mean, wherever the query lies."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from coterie.compiled import Array
+from coterie.fusion.base import Rule, Validation, WeightingRule, one_hot
+
+
+class SingleBest(WeightingRule):
+    """The member that is most accurate on validation."""
+
+    def fit(self, validation: Validation) -> Self:
+        self.choice = one_hot(validation.by_accuracy[0], len(validation.by_accuracy))
+        return self
+
+    def weights(self, points: Array) -> Array:
+        return np.tile(self.choice, (len(points), 1))
+
+
+class NaiveBayes(Rule):
+    """The members' labels as independent evidence (Xu, Krzyzak and Suen, 1992)."""
+
+    def fit(self, validation: Validation) -> Self:
+        validation = validation.with_every_class()
+        _, n_members, n_classes = validation.probabilities.shape
+        confusions = np.zeros((n_members, n_classes, n_classes))  # by member, said, true
+        np.add.at(
+            confusions, (np.arange(n_members), validation.codes, validation.truth[:, None]), 1
+        )
+        self.log_priors = np.log(validation.class_sizes)
+        self.log_likelihoods = np.log((confusions + 1 / n_classes) / (validation.class_sizes + 1))
+        return self
+
+    def supports(self, probabilities: Array, points: Any) -> Array:
+        said = zip(self.log_likelihoods, probabilities.argmax(axis=2).T, strict=True)
+        return softmax(sum(table[codes] for table, codes in said) + self.log_priors, axis=1)
+
+
+class Templates(Rule):
+    """The nearest class-mean decision profile (Kuncheva, Bezdek and Duin, 2001)."""
+
+    def fit(self, validation: Validation) -> Self:
+        validation = validation.with_every_class()
+        sizes = validation.class_sizes
+        shares = one_hot(validation.truth, len(sizes)) / sizes
+        self.templates = shares.T @ _flat(validation.probabilities)
+        return self
+
+    def supports(self, probabilities: Array, points: Any) -> Array:
+        # Minus the squared distances, less the part that all classes share.
+        closeness = 2 * _flat(probabilities) @ self.templates.T - (self.templates**2).sum(axis=1)
+        return softmax(closeness, axis=1)
+
+
+class Stacking(Rule):
+    """Logistic regression on the decision profile (Wolpert, 1992)."""
+
+    def fit(self, validation: Validation) -> Self:
+        validation = validation.with_every_class()
+        self.model = LogisticRegression(max_iter=1000)
+        self.model.fit(_flat(validation.probabilities), validation.truth)
+        return self
+
+    def supports(self, probabilities: Array, points: Any) -> Array:
+        return self.model.predict_proba(_flat(probabilities))
+
+
+def _flat(probabilities: Array) -> Array:
+    return probabilities.reshape(len(probabilities), -1)

@@ -1,0 +1,26 @@
+"""The rules by name."""
+
+from coterie.fusion import auto, blend, fixed, local, profiles, stabilizer
+from coterie.fusion.base import Rule
+
+RULES: dict[str, type[Rule]] = {
+    "single_best": profiles.SingleBest,
+    "majority": fixed.Majority,
+    "mean": fixed.Mean,
+    "median": fixed.Median,
+    "min": fixed.Minimum,
+    "max": fixed.Maximum,
+    "product": fixed.Product,
+    "naive_bayes": profiles.NaiveBayes,
+    "templates": profiles.Templates,
+    "local_accuracy": local.LocalAccuracy,
+    "local_class_accuracy": local.LocalClassAccuracy,
+    "clustering": local.Clustering,
+    "knora_eliminate": local.KnoraEliminate,
+    "knora_union": local.KnoraUnion,
+    "stabilizer": stabilizer.Stabilizer,
+    "shrunk_stabilizer": blend.ShrunkStabilizer,
+    "blend": blend.Blend,
+    "stacking": profiles.Stacking,
+    "auto": auto.Auto,
+}
