@@ -1,0 +1,1 @@
+"""Settings, the experiments as plain functions, and their result files."""

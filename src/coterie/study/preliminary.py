@@ -1,0 +1,63 @@
+"""The `explore` stage: the selection paper's choice of k and subspace size, and its Figure 1."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from coterie.data.images import open_digits
+from coterie.data.sources import holds_images, locate
+from coterie.data.splits import stratified_parts
+from coterie.pool.neighbours import NeighbourClassifier
+from coterie.study.dataset import Dataset
+from coterie.study.digits import digit_sets, features_of
+from coterie.study.pools import Bench, subspace_pool
+from coterie.study.references import best_network
+from coterie.study.running.files import json_bytes
+from coterie.study.running.job import Job
+from coterie.study.sizing import pool_kind
+
+
+def explore(job: Job) -> None:
+    """Every score is on validation. Only subspace pools on images have this study."""
+    results: dict[str, Any] = {"grid": [], "growth": []}
+    if holds_images(job.settings.data.source) and pool_kind(job.settings) == "subspaces":
+        bench = Bench(Dataset.load(job.results), job.settings)
+        results = {"growth": _growth(job, bench), "grid": _grid(job, bench)}
+    job.write({"preliminary.json": json_bytes(results)})
+
+
+def _grid(job: Job, bench: Bench) -> list[dict[str, float]]:
+    plan, rows = job.settings.preliminary, []
+    for count, size in tqdm(list(product(plan.neighbours, plan.features)), "grid", leave=False):
+        pool = subspace_pool(job.settings, n_neighbors=count, n_features=size)
+        accuracy = pool.fit(*bench.rows("training")).score(*bench.rows("validation"))
+        rows.append({"neighbours": count, "features": size, "accuracy": accuracy})
+    return rows
+
+
+def _growth(job: Job, bench: Bench) -> list[dict[str, float]]:
+    settings, (X, y) = job.settings, bench.rows("training")
+    sizes = settings.preliminary.prototypes
+    sizes = [max(len(y) // part, 1) for part in (8, 4, 2, 1)] if sizes == "auto" else sizes
+    if max(sizes, default=0) > len(y):
+        digits = open_digits(locate(settings.data.source))
+        rows = digit_sets(digits, settings.data, settings.seed, max(sizes))["training"][len(y) :]
+        X = np.r_[X, features_of(digits, rows, settings.data, settings.seed)[0]]
+        y = np.r_[y, np.searchsorted(np.unique(digits.labels), digits.labels[rows])]
+    validation, points = bench.rows("validation"), []
+    for size in sizes:
+        # Sets nest, and the study's own training set is one of them.
+        head = y[: max(size, len(bench.sets["training"]))]
+        (rows,) = stratified_parts(head, [size], np.random.default_rng(settings.seed))
+        training = X[rows], y[rows]
+        models = {
+            "single": NeighbourClassifier(1).fit(*training),
+            "mlp": best_network(job, training, bench.rows("optimization"), validation)[1],
+            "all": subspace_pool(settings).fit(*training),
+        }
+        points.append(
+            {"prototypes": size} | {name: own.score(*validation) for name, own in models.items()}
+        )
+    return points

@@ -1,0 +1,1 @@
+"""How a stage runs: its files, its folder and its workers."""
