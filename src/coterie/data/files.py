@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile
 
-import arff
 import charset_normalizer
 import pandas as pd
 import pyarrow as pa
@@ -40,14 +39,12 @@ def read_cells(path: Path, known: Collection[str] = (), header: bool | None = No
             case ".parquet" | ".pq":
                 table = pd.read_parquet(path).reset_index(drop=True)
             case ".arff":
-                content = arff.loads(_text(path))
-                names = [name for name, _ in content["attributes"]]
-                table = pd.DataFrame(content["data"], columns=names)
+                table = _arff(_text(path))
             case ".xlsx" | ".xlsm" | ".xls" | ".ods":
                 table = _with_header(_sheet(path, known), known, header)
             case _:
                 table = _with_header(_delimited(_text(path)), known, header)
-    except (pa.ArrowException, arff.ArffException, CalamineError, BadZipFile, csv.Error) as error:
+    except (pa.ArrowException, CalamineError, BadZipFile, csv.Error) as error:
         raise ValueError(f"can't read {path} as a table: {error}") from None
     if table.empty:
         raise ValueError(f"{path} has no rows of data")
@@ -74,6 +71,20 @@ def _text(path: Path) -> str:
 def _require_width(width: int) -> None:
     if width > MAX_COLUMNS:
         raise ValueError(f"the table has {width:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def _arff(text: str) -> pd.DataFrame:
+    """Read here because SciPy refuses text attributes, and other readers refuse ranges."""
+    head, *body = re.split(r"(?im)^\s*@data\b.*$", re.sub(r"(?m)^\s*%.*$", "", text), maxsplit=1)
+    attributes = re.findall(r"""(?im)^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))""", head)
+    if not attributes or not body or body[0].lstrip().startswith("{"):
+        raise csv.Error("it needs @attribute lines, then @data with dense rows")
+    quote = '"' if re.search(r'(?m)(^|,)\s*"', body[0]) else "'"
+    lines = filter(None, map(str.strip, body[0].splitlines()))
+    rows = list(csv.reader(lines, quotechar=quote, escapechar="\\", skipinitialspace=True))
+    if odd := [row for row in rows if len(row) != len(attributes)]:
+        raise csv.Error(f"a row has {len(odd[0])} cells, not {len(attributes)}: {odd[0][:9]}")
+    return pd.DataFrame(rows, columns=["".join(name) for name in attributes], dtype="str")
 
 
 def _sheet(path: Path, known: Collection[str]) -> pd.DataFrame:
@@ -117,11 +128,11 @@ def _delimited(text: str) -> pd.DataFrame:
     names = [str(at) for at in range(width)]
     cells = pyarrow.csv.read_csv(
         pa.py_buffer(text.encode()),
-        pyarrow.csv.ReadOptions(column_names=names, block_size=2**23),
-        pyarrow.csv.ParseOptions(
-            separator, newlines_in_values='"' in text, invalid_row_handler=skip
+        read_options=pyarrow.csv.ReadOptions(column_names=names, block_size=2**23),
+        parse_options=pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values='"' in text, invalid_row_handler=skip
         ),
-        pyarrow.csv.ConvertOptions(
+        convert_options=pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.large_string()),
             null_values=MISSING,
             strings_can_be_null=True,

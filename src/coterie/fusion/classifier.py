@@ -101,6 +101,9 @@ class FusionClassifier(PoolClassifier):
 
     def predict_proba(self, X: Any) -> Array:
         X = self._checked(X)
+        if isinstance(X, np.ndarray) and X.dtype.kind == "f" and np.isnan(X).any():
+            # Whether missing cells are refused must not depend on which members get asked.
+            self.members_.probabilities(X[[np.argwhere(np.isnan(X))[0, 0]]])
         batch = _BATCH_CELLS // (len(self.members_) * len(self.classes_)) + 1
         if X.shape[0] <= batch:
             return self._fuse(X)

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing as take_rows  # public, despite its name
+from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
 
 from coterie.checks import require_count
@@ -124,9 +125,8 @@ def _recipe(pool: Any, X: Any, y: Array, seed: int) -> Any:
             pool.set_params(random_state=seed)
         if isinstance(pool, _BAGS):
             return pool
-        if np.ndim(X) != 2:
-            raise ValueError("a RandomSubspacePool needs a 2D array. Reshape your data.")
-        draws = draw_subspaces(pool.n_members, pool.n_features, np.shape(X)[1], pool.random_state)
+        width = check_array(X).shape[1]
+        draws = draw_subspaces(pool.n_members, pool.n_features, width, pool.random_state)
         pool = [Subspace(NeighbourClassifier(pool.n_neighbors), columns) for columns in draws]
     elif hasattr(pool, "pool"):  # an EnsembleSelector stands for the members that it chooses
         pool = clone(pool).fit(X, y)

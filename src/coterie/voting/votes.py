@@ -51,10 +51,11 @@ class Votes(Scorer):
         """The mean of 1 - sqrt(p), where p is the true class's softmax of votes / sqrt(size)."""
         members = np.flatnonzero(mask)
         asked = members if step < 0 else np.arange(self.n_members)
-        slots, n_slots, shares = self._contested
         losses = np.zeros(self.n_members)
         rate = SHARPNESS / np.sqrt(len(members) + step)
-        losses[asked] = _soft_losses(slots, n_slots, shares, members, asked, step, rate)
+        losses[asked] = _soft_losses(
+            *self._contested, len(self.classes), members, asked, step, rate
+        )
         return losses
 
     @cached_property
@@ -94,6 +95,7 @@ def _soft_losses(
     slots: Array,
     n_slots: Array,
     shares: Array,
+    n_classes: int,
     members: Array,
     asked: Array,
     step: int,
@@ -110,9 +112,10 @@ def _soft_losses(
             counts[slot] = 0
         for member in members:
             counts[row[np.uint64(member)]] += 1
-        most, total = 0, 0.0
+        most = 0
         for slot in range(width):
             most = max(most, counts[slot])
+        total = (n_classes - width) * decay[most]
         for slot in range(width):
             total += decay[most - counts[slot]]
         true = decay[most - counts[0]]

@@ -1,0 +1,164 @@
+"""Each rule against its definition or an outside implementation."""
+
+import numpy as np
+import pytest
+from scipy.optimize import nnls
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_classification, make_moons
+from sklearn.frozen import FrozenEstimator
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import NearestCentroid
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks.rivals import deslib
+from coterie import FusionClassifier
+from coterie.fusion import auto
+from coterie.fusion.base import Options, Validation
+from coterie.fusion.rules import RULES
+
+X, Y = make_classification(600, 6, n_informative=4, n_classes=3, random_state=0)
+X = StandardScaler().fit(X[200:400]).transform(X)
+TREES = [
+    DecisionTreeClassifier(max_depth=3, max_features=2, random_state=at).fit(X[:200], Y[:200])
+    for at in range(6)
+]
+SHARES = np.stack([tree.predict_proba(X) for tree in TREES], axis=1)
+SAID, HELD, NEW = SHARES.argmax(axis=2), slice(200, 400), slice(400, 600)
+
+
+def fitted(rule):
+    return FusionClassifier(
+        [FrozenEstimator(tree) for tree in TREES], rule=rule, random_state=0
+    ).fit(X[HELD], Y[HELD])
+
+
+def fixed(rule, supports):
+    return RULES[rule](Options()).supports(np.array([supports]), None).argmax()
+
+
+def test_fixed_rules():
+    supports = [(0.1, 0.5, 0.4), (0, 0, 1), (0.4, 0.3, 0.4), (0.2, 0.7, 0.1), (0.1, 0.8, 0.2)]
+    assert [fixed(rule, supports) for rule in ("mean", "median", "min", "max", "product")] == [
+        1,
+        1,
+        2,
+        2,
+        2,
+    ]
+    assert fixed("product", [(1e-5, 1 - 1e-5)] * 100 + [(1 - 1e-4, 1e-4)] * 100) == 1
+    lopsided = [(0.49, 0.51), (0.49, 0.51), (0.99, 0.01)]
+    assert (fixed("majority", lopsided), fixed("mean", lopsided)) == (1, 0)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("rule", ["local_accuracy", "knora_eliminate", "knora_union"])
+def test_equals_deslib(rule):
+    expected = deslib()[rule](TREES, k=7).fit(X[HELD], Y[HELD]).predict(X[NEW])
+    np.testing.assert_array_equal(fitted(rule).predict(X[NEW]), expected)
+
+
+def test_local_class_accuracy():
+    expected = []
+    for row, distances in zip(range(400, 600), cdist(X[NEW], X[HELD]), strict=True):
+        near = 200 + distances.argsort()[:7]
+        assigned = [near[SAID[near, member] == SAID[row, member]] for member in range(6)]
+        merits = [
+            (Y[own] == SAID[row, member]).sum() / max(len(own), 1)
+            for member, own in enumerate(assigned)
+        ]
+        expected.append(SAID[row, np.argmax(merits)])
+    assert fitted("local_class_accuracy").predict(X[NEW]).tolist() == expected
+
+
+def test_naive_bayes():
+    supports = np.ones((200, 3))
+    for code in range(3):
+        own = SAID[HELD][Y[HELD] == code]
+        counts = (own[None] == SAID[NEW, None]).sum(axis=1)
+        supports[:, code] = len(own) * ((counts + 1 / 3) / (len(own) + 1)).prod(axis=1)
+    np.testing.assert_allclose(
+        fitted("naive_bayes").predict_proba(X[NEW]), supports / supports.sum(axis=1, keepdims=True)
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("rule", "model"), [("templates", NearestCentroid()), ("stacking", LogisticRegression())]
+)
+def test_profile_rules(rule, model):
+    profiles = SHARES.reshape(600, -1)
+    np.testing.assert_array_equal(
+        fitted(rule).predict(X[NEW]), model.fit(profiles[HELD], Y[HELD]).predict(profiles[NEW])
+    )
+
+
+def test_single_best_and_clustering_pick_by_accuracy():
+    right = SAID[HELD] == Y[HELD, None]
+    assert set(fitted("single_best").member_weights(X).argmax(axis=1)) == {
+        right.sum(axis=0).argmax()
+    }
+    model = fitted("clustering")
+    clusters = cdist(X[HELD], model.rule_.centres.prototypes).argmin(axis=1)
+    assert (model.predict(X[HELD]) == Y[HELD]).sum() == sum(
+        right[clusters == at].sum(axis=0).max() for at in range(8)
+    )
+
+
+def test_blend_solves_its_least_squares_problem():
+    outputs = np.r_[SHARES[HELD].swapaxes(1, 2).reshape(-1, 6), np.sqrt(3) * np.eye(6)]
+    weights, _ = nnls(outputs, np.r_[np.eye(3)[Y[HELD]].ravel(), np.full(6, np.sqrt(3) / 6)])
+    np.testing.assert_allclose(
+        fitted("blend").member_weights(X[:1])[0], weights / weights.sum(), atol=1e-9
+    )
+
+
+def test_auto_computes_true_leave_one_out_losses():
+    kernel, errors = 1 / (1 + cdist(X[:30], X[:30], "sqeuclidean")), np.eye(3)[Y[:30]]
+    for ridge, (loss, coefficients) in zip(
+        auto._RIDGES, auto._ridge_fits(kernel, errors), strict=True
+    ):
+        model, left_out = KernelRidge(alpha=ridge, kernel="precomputed"), 0
+        for row in range(30):
+            rest = np.arange(30) != row
+            left_out += (
+                (
+                    model.fit(kernel[rest][:, rest], errors[rest]).predict(kernel[[row]][:, rest])
+                    - errors[row]
+                )
+                ** 2
+            ).sum()
+        assert loss == pytest.approx(left_out)
+        np.testing.assert_allclose(coefficients, model.fit(kernel, errors).dual_coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("size", [200, 1500])
+def test_auto_corrects_what_every_member_gets_wrong(size):
+    points, y = make_moons(size + 600, noise=0.15, random_state=0)
+    pool = [
+        FrozenEstimator(model.fit(points[:100], y[:100]))
+        for model in (LogisticRegression(), GaussianNB())
+    ]
+    blend, corrected = (
+        FusionClassifier(pool, rule=rule)
+        .fit(points[600:], y[600:])
+        .score(points[100:600], y[100:600])
+        for rule in ("blend", "auto")
+    )
+    assert blend < 0.9 < 0.96 < corrected
+
+
+def test_shrunk_stabilizer_gives_no_share_for_memorising_noise():
+    rng = np.random.default_rng(0)
+    shares = np.eye(2)[rng.integers(2, size=(400, 5))]
+    validation = Validation(
+        shares, rng.integers(2, size=400), rng.normal(size=(400, 3)), rng.random((400, 5))
+    )
+    rule = RULES["shrunk_stabilizer"](Options()).fit(validation)
+    weights = rule.weights(validation.points)
+    # Judged on its own objects, the stabilizer would be right on nearly all, and take all the weight.
+    assert (
+        np.einsum("sm,smc->sc", weights, shares).argmax(axis=1) == validation.truth
+    ).mean() < 0.75

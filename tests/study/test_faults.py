@@ -1,0 +1,135 @@
+"""Crashes, a full disk, two runs at once, and a cluster that loses a worker."""
+
+import os
+import shutil
+import signal
+
+import pytest
+from helpers import (
+    background,
+    free_port,
+    listening,
+    mlflow_runs,
+    result_bytes,
+    sh,
+    wait_for,
+    write_settings,
+)
+
+RUN = "coterie run slow.yaml --out out"
+SLOW = {
+    "methods": ["ga"],
+    "search": {"population_size": 32, "generations": 2000, "replications": 12},
+}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(digits_run, tmp_path_factory):
+    """The results and MLflow runs that the slow settings give when nothing goes wrong."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    shutil.copy(digits_run / "digits.npz", folder)
+    write_settings(folder / "slow.yaml", **SLOW)
+    sh(RUN, folder)
+    return result_bytes(folder / "out"), run_names(folder)
+
+
+@pytest.fixture
+def folder(workspace):
+    write_settings(workspace / "slow.yaml", **SLOW)
+    return workspace
+
+
+def run_names(folder):
+    _, runs = mlflow_runs(folder)
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    return sorted(run.info.run_name for run in runs)
+
+
+def assert_complete(folder, undisturbed):
+    found = {
+        name: own for name, own in result_bytes(folder / "out").items() if name in undisturbed[0]
+    }
+    assert found == undisturbed[0]
+    assert run_names(folder) == undisturbed[1]
+
+
+def finished_replications(folder):
+    return list(folder.glob("out/.coterie/drafts/search@ga/*/methods/ga/0*"))
+
+
+@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
+def test_an_interrupted_search_resumes(folder, undisturbed, sent):
+    before = result_bytes(folder / "out")
+    with background(RUN, folder) as process:
+        wait_for(lambda: finished_replications(folder), process)
+        os.killpg(process.pid, sent)
+        assert process.wait(60) != 0
+    assert "Traceback" not in process.log.read_text()
+    assert (
+        result_bytes(folder / "out/methods/ga").items()
+        == {
+            name[11:]: own for name, own in before.items() if name.startswith("methods/ga/")
+        }.items()
+    )
+    done = len(finished_replications(folder))
+    assert f"resuming with {done} of 12 done" in sh(RUN, folder)
+    assert_complete(folder, undisturbed)
+
+
+@pytest.mark.parametrize(
+    ("sent", "sign"),
+    [
+        (signal.SIGKILL, "mlruns/.draft*"),
+        (signal.SIGKILL, "mlruns/*/*/*/history.parquet"),
+        (signal.SIGINT, "mlruns/*/models/*"),
+    ],
+)
+def test_interrupted_logging_leaves_no_duplicate(folder, undisturbed, sent, sign):
+    with background(RUN, folder) as process:
+        wait_for(lambda: list(folder.glob(sign)), process)
+        os.killpg(process.pid, sent)
+        assert process.wait(60) != 0
+    sh(RUN, folder)
+    assert_complete(folder, undisturbed)
+
+
+def test_a_full_disk(folder, undisturbed):
+    """A limit on file size fails writes midway, as a full disk does, and needs no mount."""
+    earlier = (folder / "out/selection.json").read_bytes()
+    assert "File too large" in sh(f"ulimit -f 64; {RUN} --workers 1", folder, fails=True)
+    assert (folder / "out/selection.json").read_bytes() == earlier
+    sh(
+        "coterie run slow.yaml --out out",
+        folder,
+        fails=True,
+        MLFLOW_TRACKING_URI=f"http://127.0.0.1:{free_port()}",
+    )
+    assert "results are safe" in sh(f"ulimit -f 64; {RUN}", folder, fails=True)
+    sh(RUN, folder)
+    assert_complete(folder, undisturbed)
+
+
+def test_two_runs_at_once(folder, undisturbed):
+    with background(RUN, folder) as first, background(RUN, folder) as second:
+        assert (first.wait(600), second.wait(600)) == (0, 0)
+    assert (first.log.read_text() + second.log.read_text()).count("Running stage 'search@ga'") == 1
+    assert_complete(folder, undisturbed)
+
+
+def test_a_cluster_that_loses_a_worker(folder, undisturbed):
+    shutil.rmtree(folder / "out")
+    address = f"tcp://127.0.0.1:{(port := free_port())}"
+    worker = f"dask worker {address} --host 127.0.0.1 --nthreads 1 --no-nanny --no-dashboard --dashboard-address 127.0.0.1:0"
+    with background(
+        f"dask scheduler --host 127.0.0.1 --port {port} --no-dashboard --dashboard-address 127.0.0.1:0",
+        folder,
+    ) as scheduler:
+        wait_for(lambda: listening(port), scheduler)
+        with background(worker, folder) as victim, background(worker, folder):
+            wait_for(lambda: scheduler.log.read_text().count("Register worker") == 2, scheduler)
+            with background(RUN, folder, COTERIE_SCHEDULER=address) as process:
+                wait_for(lambda: finished_replications(folder), process)
+                victim.kill()
+                assert process.wait(600) == 0, process.log.read_text()
+    assert "Receive client connection" in scheduler.log.read_text()
+    assert_complete(folder, undisturbed)
