@@ -1,5 +1,4 @@
 PYTHON ?= python3
-SD19 ?=
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
@@ -19,7 +18,7 @@ lint: .venv/.test
 	.venv/bin/lint-imports --no-cache
 
 bench: .venv/.bench .venv-autogluon/.ready
-	.venv/bin/python -m benchmarks.speed $(if $(SD19),--sd19 $(SD19)) $(ARGS)
+	.venv/bin/python -m benchmarks.speed $(ARGS)
 
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv

@@ -38,6 +38,48 @@ stages:
     outs:
       - results/data: {persist: true}
 
+  explore:
+    desc: The choice of k and subspace size, and the growth with the training set.
+    cmd: python pipelines/stage.py explore
+    params: [seed, data, pool, references, preliminary]
+    deps:
+      - results/inputs/data.json
+      - results/data
+      - src/coterie/checks.py
+      - src/coterie/compiled.py
+      - src/coterie/data/contours.py
+      - src/coterie/data/encoding.py
+      - src/coterie/data/features.py
+      - src/coterie/data/gradients.py
+      - src/coterie/data/images.py
+      - src/coterie/data/labels.py
+      - src/coterie/data/sources.py
+      - src/coterie/data/splits.py
+      - src/coterie/lanes.py
+      - src/coterie/pool/members.py
+      - src/coterie/pool/models.py
+      - src/coterie/pool/neighbours.py
+      - src/coterie/pool/smooth.py
+      - src/coterie/pool/subspaces.py
+      - src/coterie/pool/tree.py
+      - src/coterie/search/inputs.py
+      - src/coterie/stages.py
+      - src/coterie/study/dataset.py
+      - src/coterie/study/digits.py
+      - src/coterie/study/outcomes.py
+      - src/coterie/study/pools.py
+      - src/coterie/study/preliminary.py
+      - src/coterie/study/references.py
+      - src/coterie/study/running
+      - src/coterie/study/settings.py
+      - src/coterie/study/sizing.py
+      - src/coterie/voting/averages.py
+      - src/coterie/voting/scores.py
+      - src/coterie/voting/tally.py
+      - src/coterie/voting/votes.py
+    outs:
+      - results/preliminary.json: {persist: true}
+
   predict:
     desc: The pool's answers on the optimization, validation and test sets.
     cmd: python pipelines/stage.py predict
@@ -68,7 +110,7 @@ stages:
   references:
     desc: The single model, the MLP and the whole pool.
     cmd: python pipelines/stage.py references
-    params: [seed, references, search.metric]
+    params: [seed, references]
     deps:
       - results/data
       - results/predictions.npz
@@ -128,48 +170,6 @@ stages:
         - src/coterie/voting
       outs:
         - results/methods/${item}: {persist: true}
-
-  explore:
-    desc: The choice of k and subspace size, and the growth with the training set.
-    cmd: python pipelines/stage.py explore
-    params: [seed, data, pool, references, preliminary]
-    deps:
-      - results/inputs/data.json
-      - results/data
-      - src/coterie/checks.py
-      - src/coterie/compiled.py
-      - src/coterie/data/contours.py
-      - src/coterie/data/encoding.py
-      - src/coterie/data/features.py
-      - src/coterie/data/gradients.py
-      - src/coterie/data/images.py
-      - src/coterie/data/labels.py
-      - src/coterie/data/sources.py
-      - src/coterie/data/splits.py
-      - src/coterie/lanes.py
-      - src/coterie/pool/members.py
-      - src/coterie/pool/models.py
-      - src/coterie/pool/neighbours.py
-      - src/coterie/pool/smooth.py
-      - src/coterie/pool/subspaces.py
-      - src/coterie/pool/tree.py
-      - src/coterie/search/inputs.py
-      - src/coterie/stages.py
-      - src/coterie/study/dataset.py
-      - src/coterie/study/digits.py
-      - src/coterie/study/outcomes.py
-      - src/coterie/study/pools.py
-      - src/coterie/study/preliminary.py
-      - src/coterie/study/references.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
-      - src/coterie/study/sizing.py
-      - src/coterie/voting/averages.py
-      - src/coterie/voting/scores.py
-      - src/coterie/voting/tally.py
-      - src/coterie/voting/votes.py
-    outs:
-      - results/preliminary.json: {persist: true}
 
   tune:
     desc: The fusion study's members, with their probabilities and instabilities.

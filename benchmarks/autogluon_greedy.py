@@ -16,14 +16,14 @@ def solve(path):
     kind = "binary" if answers.shape[2] == 2 else "multiclass"
     members = list(np.ascontiguousarray(answers.swapaxes(0, 1)))
     members = [member[:, 1] for member in members] if kind == "binary" else members
-    selection = EnsembleSelection(rounds, kind, get_metric("accuracy", kind))
+    selection = EnsembleSelection(rounds, kind, get_metric(sys.argv[2], kind))
     start = time.perf_counter()
     selection.fit(members, y)
     return {
         "seconds": time.perf_counter() - start,
         "weights": list(selection.weights_),
         "order": [int(member) for member in selection.indices_],
-        "losses": [float(loss) for loss in selection.trajectory_],
+        "loss": float(min(selection.trajectory_)),
     }
 
 

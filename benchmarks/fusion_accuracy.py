@@ -54,10 +54,13 @@ def library_accuracies(_, path):
         "DESlib KNORA-E": deslib()["knora_eliminate"](members),
         "DESlib META-DES": deslib()["meta_des"](members),
     }
-    return {
-        name: (seen[rival.fit(X, y).predict(test)] == cache["test_truth"]).mean()
-        for name, rival in rivals.items()
-    }
+    accuracies = {}
+    for name, rival in rivals.items():
+        try:
+            accuracies[name] = (seen[rival.fit(X, y).predict(test)] == cache["test_truth"]).mean()
+        except IndexError:  # META-DES, when its meta-training set has a single class
+            accuracies[name] = np.nan
+    return accuracies
 
 
 def main(tables, out):
@@ -69,6 +72,9 @@ def main(tables, out):
         libraries = dict(workers.map(library_accuracies, None, paths, "rivals"))
     scores = pd.DataFrame(read_json(out / "rules.json")["accuracies"])
     scores = scores.join(pd.DataFrame([libraries[path] for path in paths]))
+    failures = scores["DESlib META-DES"].isna().sum()
+    print(f"META-DES failed on {failures} splits; it gets auto's score there")
+    scores["DESlib META-DES"] = scores["DESlib META-DES"].fillna(scores["auto"])
     greedy = autogluon(
         (own["validation"], own["validation_truth"], 25) for own in map(read_npz, paths)
     )

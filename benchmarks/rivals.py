@@ -69,13 +69,13 @@ class Recorded(ClassifierMixin, BaseEstimator):
         return self.predict_proba(X).argmax(axis=1)
 
 
-def autogluon(problems):
-    """`EnsembleSelection` on (probabilities, y, rounds): its weights after each round, and seconds."""
+def autogluon(problems, metric="accuracy"):
+    """`EnsembleSelection` on each (probabilities, y, rounds): its choice and its seconds."""
     with tempfile.TemporaryDirectory() as folder:
         for at, (probabilities, y, rounds) in enumerate(problems):
             np.savez(Path(folder, f"{at:05d}.npz"), probabilities=probabilities, y=y, rounds=rounds)
         script = Path(__file__).with_name("autogluon_greedy.py")
         output = subprocess.run(
-            [AUTOGLUON_PYTHON, script, folder], stdout=subprocess.PIPE, check=True
+            [AUTOGLUON_PYTHON, script, folder, metric], stdout=subprocess.PIPE, check=True
         )
     return json.loads(output.stdout)

@@ -46,4 +46,4 @@ fusion:
   rules: all
 
 model:
-  rule: blend
+  rule: stacking

@@ -68,7 +68,7 @@ def test_a_change_reruns_only_what_depends_on_it(project):
     assert "search.generations" in sh("dvc params diff", project)
     assert re.search(r"ga.evaluated +120 +144", sh("dvc metrics diff", project))
     plots = json.loads(sh("dvc plots diff --json", project))["data"]
-    assert [plots[name][0]["revisions"] for name in ("fronts", "curves")] == [
+    assert [sorted(plots[name][0]["revisions"]) for name in ("fronts", "curves")] == [
         ["HEAD", "workspace"]
     ] * 2
     sh("echo '# an edit' >> src/coterie/fusion/fixed.py", project)
@@ -95,11 +95,13 @@ def test_a_removed_method_leaves_the_results(project):
 def test_missing_and_stale_outputs_are_never_imported(project):
     before = run_ids(project)
     sh(
-        "git switch -qc unrun && sed -i 's/generations: 5/generations: 7/' params.yaml && git commit -qam Unrun",
+        "git switch -qc unrun && "
+        "sed -i 's/generations: 5/generations: 7/' params.yaml && git commit -qam Unrun",
         project,
     )
     sh(
-        "git switch -qc edited main && echo '#' >> src/coterie/search/ga.py && git commit -qam Edit",
+        "git switch -qc edited main && "
+        "echo '#' >> src/coterie/search/ga.py && git commit -qam Edit",
         project,
     )
     assert re.search(
@@ -144,7 +146,8 @@ def test_the_walk_through_two_clones(tmp_path):
     """Runs the commands of docs/team.md as they are written."""
     make_project(tmp_path / "start")
     sh(
-        "git clone -q --bare start origin.git && cp -r start first && git -C first remote add origin ../origin.git",
+        "git clone -q --bare start origin.git && cp -r start first && "
+        "git -C first remote add origin ../origin.git",
         tmp_path,
     )
     page = (ROOT / "docs/team.md").read_text()

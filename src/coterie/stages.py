@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 MODULES = {
     "check": "study.inputs",
     "prepare": "study.preparation",
+    "explore": "study.preliminary",
     "predict": "study.pools",
     "references": "study.references",
     "search": "study.searches",
-    "explore": "study.preliminary",
     "tune": "study.fusion_members",
     "fuse": "study.fusion_rules",
     "summarise": "study.summary",

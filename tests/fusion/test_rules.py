@@ -158,7 +158,7 @@ def test_shrunk_stabilizer_gives_no_share_for_memorising_noise():
     )
     rule = RULES["shrunk_stabilizer"](Options()).fit(validation)
     weights = rule.weights(validation.points)
-    # Judged on its own objects, the stabilizer would be right on nearly all, and take all the weight.
+    # Judged on its own objects, the stabilizer would be nearly always right, and take all weight.
     assert (
         np.einsum("sm,smc->sc", weights, shares).argmax(axis=1) == validation.truth
     ).mean() < 0.75

@@ -50,10 +50,10 @@ def test_scattered_replications_widen_the_interval():
 
 
 def test_rules_are_tested_over_tasks_not_splits():
-    gaps = np.random.default_rng(0).normal(0.01, 0.01, 8)
+    gaps = np.random.default_rng(0).normal(0.01, 0.01, 12)
     table = pd.DataFrame(
         {
-            "task": np.repeat(range(8), 3),
+            "task": np.repeat(range(12), 3),
             "split": 0,
             "a": 0.9,
             "b": 0.9 - np.repeat(gaps, 3),

@@ -119,9 +119,10 @@ def test_two_runs_at_once(folder, undisturbed):
 def test_a_cluster_that_loses_a_worker(folder, undisturbed):
     shutil.rmtree(folder / "out")
     address = f"tcp://127.0.0.1:{(port := free_port())}"
-    worker = f"dask worker {address} --host 127.0.0.1 --nthreads 1 --no-nanny --no-dashboard --dashboard-address 127.0.0.1:0"
+    local = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
+    worker = f"dask worker {address} --nthreads 1 --no-nanny {local}"
     with background(
-        f"dask scheduler --host 127.0.0.1 --port {port} --no-dashboard --dashboard-address 127.0.0.1:0",
+        f"dask scheduler --port {port} {local}",
         folder,
     ) as scheduler:
         wait_for(lambda: listening(port), scheduler)

@@ -101,13 +101,15 @@ def test_test_labels_inform_no_choice(workspace):
     [
         ("echo 'sarch: {}' >> tiny.yaml", "unknown setting sarch"),
         (
-            "sed -i 's/^data:/data:\\n  split: {training: 900, optimization: 9, validation: 9, test: 9}/' tiny.yaml",
+            "sed -i 's/^data:/data:\\n  split: {training: 900, "
+            "optimization: 9, validation: 9, test: 9}/' tiny.yaml",
             "asks for 927",
         ),
         ("truncate -s 9000 digits.npz", "truncated"),
         ("rm digits.npz", "no file digits.npz"),
         (
-            "python -c \"import numpy as n; n.savez('digits', images=n.full((50, 9, 9), n.nan), labels=n.arange(50) % 2)\"",
+            "python -c \"import numpy as n; n.savez('digits', "
+            'images=n.full((50, 9, 9), n.nan), labels=n.arange(50) % 2)"',
             "NaN",
         ),
         ("echo mine > out/report.html", "won't be overwritten"),

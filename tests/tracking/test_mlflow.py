@@ -74,7 +74,7 @@ def test_a_shared_server_that_is_down_at_first(workspace, digits_run, tmp_path):
             assert (first.wait(600), second.wait(600)) == (0, 0), (
                 first.log.read_text() + second.log.read_text()
             )
-        client, runs = mlflow_runs(uri)
+        _, runs = mlflow_runs(uri)
         assert sorted(run.info.run_name for run in runs) == sorted(
             run.info.run_name for run in mlflow_runs(digits_run)[1]
         )
@@ -93,7 +93,8 @@ def test_the_served_model_predicts_as_the_saved_one(run, request, tmp_path):
     else:
         rows = np.load(folder / "digits.npz")["images"][:30]
         body = {"inputs": rows.tolist()}
-    command = f"mlflow models serve -m models:/{logged.model_id} --host 127.0.0.1 --port {port} --env-manager local"
+    command = f"mlflow models serve -m models:/{logged.model_id} --env-manager local"
+    command += f" --host 127.0.0.1 --port {port}"
     with background(
         command, tmp_path, MLFLOW_TRACKING_URI=f"sqlite:///{folder}/mlflow.db"
     ) as server:

@@ -1,5 +1,6 @@
 """What a column's cells mean: numbers in either notation, text, class labels, or nothing."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -97,15 +98,20 @@ def _require_decimal_point(table: pd.DataFrame, name: str, value: str) -> None:
         )
 
 
+def spelling_key(value: object) -> str:
+    """Equal for values that differ only in case, letter width or a closing full stop."""
+    return unicodedata.normalize("NFKC", str(value)).casefold().removesuffix(".")
+
+
 def one_spelling(text: pd.Series) -> pd.Series:
-    """Values that differ only in case get their most common spelling. Short codes keep theirs."""
+    """Each value in its most common spelling. Short codes keep theirs: a is not A."""
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     if counts.empty or counts.index.str.len().max() <= 2:
         return text
-    usual = {value.casefold(): value for value in counts.index[::-1]}
+    usual = {spelling_key(value): value for value in counts.index[::-1]}
     if len(usual) == len(counts):
         return text
-    return text.map({value: usual[value.casefold()] for value in counts.index})
+    return text.map({value: usual[spelling_key(value)] for value in counts.index})
 
 
 def labels_of(column: pd.Series) -> pd.Series:

@@ -162,7 +162,7 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 
 def _regularity(text: str, separator: str) -> float:
-    """The share of rows that a separator cuts into the usual number of cells, if that is several."""
+    """The share of rows that a separator cuts into the usual number of cells, if several."""
     rows = _rows(text, separator)
     if not rows or (width := _usual_width(rows)) == 1:
         return 0.1 if separator == "," else 0

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coterie.compiled import Array
+from coterie.compiled import Array, kernel
 
 CODE = np.int16
 MAX_CLASSES = 1_000
@@ -24,17 +24,36 @@ def encode_labels(*tables: ArrayLike) -> tuple[Array, list[Array]]:
         raise ValueError("labels or predictions are continuous values, not classes")
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"found {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
+    lookups = [
+        np.searchsorted(classes, seen.astype(classes.dtype)).astype(CODE) for _, seen in factors
+    ]
     return classes, [
-        np.searchsorted(classes, seen.astype(classes.dtype)).astype(CODE)[codes]
-        for codes, seen in factors
+        _look_up(codes.ravel(), table).reshape(codes.shape)
+        for (codes, _), table in zip(factors, lookups, strict=True)
     ]
 
 
 def _factorize(array: Array) -> tuple[Array, Array]:
     if array.dtype.kind in "iu" and array.size and 0 <= array.min() <= array.max() < MAX_CLASSES:
         # Small integers index a lookup table themselves; absent ones borrow a present label.
-        present = np.zeros(int(array.max()) + 1, bool)
-        present[array] = True
-        return array, np.where(present, np.arange(len(present)), array.flat[0])
+        codes = array.astype(CODE, order="C")
+        present = _present(codes.ravel())
+        return codes, np.where(present, np.arange(MAX_CLASSES), codes.flat[0])
     codes, seen = pd.factorize(array.ravel())
     return codes.reshape(array.shape), np.asarray(seen)
+
+
+@kernel
+def _present(codes: Array) -> Array:
+    present = np.zeros(MAX_CLASSES, np.bool_)
+    for code in codes:
+        present[np.uint16(code)] = True
+    return present
+
+
+@kernel
+def _look_up(codes: Array, table: Array) -> Array:
+    found = np.empty(len(codes), CODE)
+    for at in range(len(codes)):
+        found[at] = table[np.uint64(codes[at])]
+    return found

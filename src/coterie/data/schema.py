@@ -5,7 +5,7 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from coterie.data.cells import is_number, parse_numbers, text_of
+from coterie.data.cells import is_number, parse_numbers, spelling_key, text_of
 from coterie.data.files import name_key
 
 
@@ -35,9 +35,10 @@ class TableSchema(TransformerMixin, BaseEstimator):
         for name in (name for name in self.features_ if name not in columns):
             text = text_of(cells[name])
             if name in self.spellings_:
-                known = {value.casefold(): value for value in self.spellings_[name]}
+                known = {spelling_key(value): value for value in self.spellings_[name]}
                 columns[name] = text.where(
-                    text.isin(self.spellings_[name]), text.str.casefold().map(known)
+                    text.isin(self.spellings_[name]),
+                    text.map(spelling_key, na_action="ignore").map(known),
                 )
                 columns[name] = columns[name].fillna(text).array
             elif len(odd := text[text.notna() & ~is_number(text)]):

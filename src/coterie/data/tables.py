@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from coterie.compiled import Array
-from coterie.data.cells import label_array, labels_of, one_spelling, parse_numbers, text_of
+from coterie.data.cells import (
+    label_array,
+    labels_of,
+    one_spelling,
+    parse_numbers,
+    spelling_key,
+    text_of,
+)
 from coterie.data.files import name_key, read_cells
 from coterie.data.labels import MAX_CLASSES
 from coterie.data.sources import SCIKIT_LEARN_TABLES, locate
@@ -72,14 +79,14 @@ def read_predictions(
     """A table with a column of labels per model: those columns, the true labels, and notes."""
     cells, name, labels, notes = read_labelled(path, target, header)
     truth = label_array(labels)
-    spellings = {str(label).casefold(): label for label in np.unique(truth).tolist()}
+    spellings = {spelling_key(label): label for label in np.unique(truth).tolist()}
     spellings |= {str(label): label for label in np.unique(truth).tolist()}
     models = {}
     for column in cells.columns.drop(name):
         codes, distinct = pd.factorize(cells[column], use_na_sentinel=False)
         text = text_of(pd.Series(distinct))
         text = text.str.replace(r"^\+|[.,]0+$", "", regex=True) if truth.dtype.kind == "i" else text
-        said = [spellings.get(own, spellings.get(str(own).casefold())) for own in text]
+        said = [spellings.get(own, spellings.get(spelling_key(own))) for own in text]
         known = np.array([label is not None for label in said])
         if _ID_NAME.fullmatch(column) or known[codes].mean() <= 0.5:
             notes.append(f"left out column {column!r}: it doesn't hold the target's classes")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from coterie.compiled import Array
+from coterie.compiled import Array, kernel
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Validation:
 
     @cached_property
     def codes(self) -> Array:
-        return self.probabilities.argmax(axis=2)
+        return labels_of(self.probabilities)
 
     @cached_property
     def correct(self) -> Array:
@@ -51,6 +51,8 @@ class Validation:
     def with_every_class(self) -> "Validation":
         """With rows on which all members are right for each absent class, so it stays possible."""
         sizes = self.class_sizes
+        if sizes.all():
+            return self
         absent = np.repeat(np.flatnonzero(sizes == 0), sizes[sizes > 0].mean().astype(int))
         ideal = np.repeat(one_hot(absent, len(sizes))[:, None], self.probabilities.shape[1], axis=1)
         return Validation(np.r_[self.probabilities, ideal], np.r_[self.truth, absent])
@@ -79,8 +81,8 @@ class Rule:
 
     def fuse(self, ask: Callable[[int, Any], Array], n_members: int, points: Any) -> Array:
         """`ask(member, rows)` gives a member's probabilities for some of the queries."""
-        answers = np.stack([ask(member, slice(None)) for member in range(n_members)], axis=1)
-        return normalised(self.supports(answers, points))
+        answers = np.array([ask(member, slice(None)) for member in range(n_members)])
+        return normalised(self.supports(answers.swapaxes(0, 1), points))
 
 
 class WeightingRule(Rule):
@@ -93,14 +95,32 @@ class WeightingRule(Rule):
         raise NotImplementedError
 
     def fuse(self, ask: Callable[[int, Any], Array], n_members: int, points: Any) -> Array:
-        weights, totals = self.weights(points), np.empty(0)
-        for member in np.flatnonzero(weights.any(axis=0)).tolist():
-            rows = slice(None) if weights[:, member].all() else np.flatnonzero(weights[:, member])
-            answers = ask(member, rows)
-            answers = one_hot(answers.argmax(axis=1), answers.shape[1]) if self.hard else answers
-            totals = totals if totals.size else np.zeros((len(weights), answers.shape[1]))
-            totals[rows] += weights[rows, member, None] * answers
+        weights, totals = np.ascontiguousarray(self.weights(points).T, float), np.empty((0, 0))
+        for member in np.flatnonzero(weights.any(axis=1)).tolist():
+            rows = np.flatnonzero(weights[member])
+            answers = ask(member, rows if len(rows) < len(points) else slice(None))
+            totals = totals if totals.size else np.zeros((len(points), answers.shape[1]))
+            _add(totals, rows, weights[member], np.require(answers, float, ["C", "W"]), self.hard)
         return normalised(totals)
+
+
+@kernel
+def _add(totals: Array, rows: Array, weights: Array, answers: Array, hard: bool) -> None:
+    if answers.shape != (len(rows), totals.shape[1]):
+        raise ValueError(
+            "a member's probabilities don't have a row per sample and a column per class"
+        )
+    for at, row in enumerate(rows):
+        if hard:
+            totals[row, answers[at].argmax()] += weights[row]
+        else:
+            for code in range(answers.shape[1]):
+                totals[row, code] += weights[row] * answers[at, code]
+
+
+def labels_of(probabilities: Array) -> Array:
+    """(samples, members) codes. Answers lie in memory member by member, and are read that way."""
+    return np.ascontiguousarray(probabilities.swapaxes(0, 1).argmax(axis=2).T)
 
 
 def one_hot(codes: Array, size: int) -> Array:
@@ -109,5 +129,7 @@ def one_hot(codes: Array, size: int) -> Array:
 
 def normalised(supports: Array) -> Array:
     """Rows that sum to 1; a row of zeros becomes uniform."""
-    supports = np.where(supports.any(axis=1, keepdims=True), supports, 1.0)
-    return supports / supports.sum(axis=1, keepdims=True)
+    totals = supports @ np.ones(supports.shape[1])
+    shares = supports / np.where(totals > 0, totals, 1)[:, None]
+    shares[totals == 0] = 1 / supports.shape[1]
+    return shares

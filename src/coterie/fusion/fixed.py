@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from coterie.compiled import Array
-from coterie.fusion.base import Rule
+from coterie.fusion.base import Rule, labels_of
 from coterie.pool.neighbours import count_votes
 
 PROBABILITY_FLOOR = 1e-15  # in a product, so that one zero is not a veto
@@ -18,12 +18,12 @@ class _Fixed(Rule):
 
 class Majority(_Fixed):
     def supports(self, probabilities: Array, points: Any) -> Array:
-        return count_votes(probabilities.argmax(axis=2), probabilities.shape[2])
+        return count_votes(labels_of(probabilities), probabilities.shape[2])
 
 
 class Mean(_Fixed):
     def supports(self, probabilities: Array, points: Any) -> Array:
-        return np.einsum("smc->sc", probabilities)
+        return probabilities.sum(axis=1)
 
 
 class Median(_Fixed):
@@ -44,4 +44,12 @@ class Maximum(_Fixed):
 
 class Product(_Fixed):
     def supports(self, probabilities: Array, points: Any) -> Array:
-        return softmax(np.log(np.maximum(probabilities, PROBABILITY_FLOOR)).sum(axis=1), axis=1)
+        logs = np.zeros(probabilities[:, 0].shape)
+        for start in range(0, probabilities.shape[1], 20):  # 20 floors multiply without underflow
+            product = np.ones(logs.shape)
+            for member in probabilities.swapaxes(0, 1)[start : start + 20]:
+                product *= np.maximum(member, PROBABILITY_FLOOR)
+            if probabilities.shape[1] <= 20:
+                return product
+            logs += np.log(product)
+        return softmax(logs, axis=1)

@@ -12,21 +12,21 @@ _BATCH_PAIRS = 2**17
 class Influence:
     """Equation 6 of Vetrov and Kropotov (2004): w = exp(-d^2 / 2 sigma^2) / d^2, normalised.
 
-    An owner is the member that an object backs. Objects at distance 0 share all the weight. Memory holds one
-    small batch of distances at a time.
+    An owner is the member that an object backs. Objects at distance 0 share all the weight.
+    Memory holds one small batch of distances at a time.
     """
 
     def __init__(self, points: Array, owners: Array, n_owners: int) -> None:
         self.objects = np.ascontiguousarray(points[owners.argsort(kind="stable")], float)
+        self.norms = np.einsum("ij,ij->i", self.objects, self.objects)
         self.sizes = np.bincount(owners, minlength=n_owners)
 
     def shares(self, queries: Array, variances: ArrayLike, *, leave_out: bool = False) -> Array:
         """(variances, queries, owners). `leave_out` ignores the objects that equal the query."""
         queries = np.require(queries, float, ["C", "W"])
-        if self.sizes.min() < 0 or self.sizes.sum() != len(self.objects):
+        if self.sizes.min() < 0 or not self.sizes.sum() == len(self.objects) == len(self.norms):
             raise ValueError("the saved validation objects are damaged")
         rates = 0.5 / np.maximum(variances, 1e-300)
-        norms = np.einsum("ij,ij->i", self.objects, self.objects)
         shares = np.empty((len(queries), len(rates), len(self.sizes)))
         step = max(_BATCH_PAIRS // len(self.objects), 32)
 
@@ -34,7 +34,7 @@ class Influence:
             for start in range(rows.start, rows.stop, step):
                 batch = slice(start, min(start + step, rows.stop))
                 distances = queries[batch] @ self.objects.T
-                _to_distances(distances, queries[batch], self.objects, norms, leave_out)
+                _to_distances(distances, queries[batch], self.objects, self.norms, leave_out)
                 _weigh(distances, self.sizes, rates, shares[batch])
 
         with one_blas_thread():

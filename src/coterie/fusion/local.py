@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from coterie.compiled import Array, kernel
-from coterie.fusion.base import Rule, Validation, WeightingRule, one_hot
+from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
 from coterie.pool.neighbours import Neighbours
 
 
@@ -35,7 +35,7 @@ class LocalClassAccuracy(_Neighbourly):
 
     def supports(self, probabilities: Array, points: Any) -> Array:
         found, _ = self.neighbours.nearest(points)
-        assigned = self.codes[found] == probabilities.argmax(axis=2)[:, None]
+        assigned = self.codes[found] == labels_of(probabilities)[:, None]
         merits = (assigned & self.correct[found]).sum(axis=1) / assigned.sum(axis=1).clip(1)
         return probabilities[np.arange(len(found)), merits.argmax(axis=1)]
 

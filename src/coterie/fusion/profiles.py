@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from coterie.compiled import Array
-from coterie.fusion.base import Rule, Validation, WeightingRule, one_hot
+from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
 
 
 class SingleBest(WeightingRule):
@@ -36,7 +36,7 @@ class NaiveBayes(Rule):
         return self
 
     def supports(self, probabilities: Array, points: Any) -> Array:
-        said = zip(self.log_likelihoods, probabilities.argmax(axis=2).T, strict=True)
+        said = zip(self.log_likelihoods, labels_of(probabilities).T, strict=True)
         return softmax(sum(table[codes] for table, codes in said) + self.log_priors, axis=1)
 
 

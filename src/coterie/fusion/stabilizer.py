@@ -14,7 +14,7 @@ FORMS = ("correct", "stable", "nearest")
 
 
 class Stabilizer(WeightingRule):
-    """Each validation object backs its most stable member, with a weight that falls with distance."""
+    """Each validation object backs its most stable member, with less weight farther away."""
 
     local = stabilizing = True
 

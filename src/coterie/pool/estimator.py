@@ -43,7 +43,13 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         return pool
 
     def _checked(self, X: Any) -> Any:
-        check_is_fitted(self)
+        width = getattr(self, "n_features_in_", None)
+        plain = type(X) is np.ndarray and X.shape[1:] == (width,) and len(X) > 0
+        if plain and hasattr(self, "members_") and not hasattr(self, "feature_names_in_"):
+            return (
+                X  # scikit-learn's checks copy every member's tags, which outlasts one prediction
+            )
+        check_is_fitted(self, "members_")
         expected, given = list(getattr(self, "feature_names_in_", [])), getattr(X, "columns", [])
         if expected and len(given) and expected != list(given) and set(expected) == set(given):
             raise ValueError(

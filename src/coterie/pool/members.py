@@ -34,20 +34,23 @@ class Members:
 
     def probabilities(self, X: Any) -> Array:
         """(samples, members, classes)."""
-        return np.stack([self.ask(member, X) for member in self.estimators.values()], axis=1)
+        return np.array([self.ask(member, X) for member in self.estimators.values()]).swapaxes(0, 1)
 
     def codes(self, X: Any) -> Array:
         """(samples, members) positions in `classes`."""
-        labels = [np.ravel(member.predict(X)) for member in self.estimators.values()]
+        labels = [np.ravel(unfrozen(member).predict(X)) for member in self.estimators.values()]
         return np.stack([self._positions(own) for own in labels], axis=1).astype(CODE)
 
     def ask(self, member: Any, X: Any) -> Array:
         """One member's probabilities, with zeros for the classes that it doesn't know."""
+        member = unfrozen(member)  # going through the wrapper is slow
         if not hasattr(member, "predict_proba"):
-            return self._positions(member.predict(X))[:, None] == np.arange(len(self.classes))
+            return np.eye(len(self.classes))[self._positions(member.predict(X))]
         own = probabilities_of(member, X)
-        if not np.isfinite(own).all():
+        if not np.isfinite(own.sum()):
             raise ValueError(f"{member!r} gave probabilities that are NaN or infinite")
+        if np.array_equal(member.classes_, self.classes):
+            return own
         aligned = np.zeros((len(own), len(self.classes)))
         aligned[:, self._positions(member.classes_)] = own
         return aligned

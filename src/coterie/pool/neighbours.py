@@ -57,7 +57,8 @@ class Neighbours:
                 outputs = found[chunk], distances[chunk]
                 tree.search(self._trees[0], self.prototypes, queries[chunk], True, *outputs)
 
-        in_threads(search, len(queries), grain=_THREAD_WORTH // len(self.prototypes) + 1)
+        with one_blas_thread():
+            in_threads(search, len(queries), grain=_THREAD_WORTH // len(self.prototypes) + 1)
         return found, distances
 
     def vote(self, queries: Array, codes: Array) -> Array:
@@ -76,7 +77,8 @@ class Neighbours:
                     votes[member, chunk] = plurality(codes[found])
 
         pairs = len(queries) * len(self.prototypes) + 1
-        in_threads(search, len(self._trees), grain=_THREAD_WORTH // pairs + 1)
+        with one_blas_thread():
+            in_threads(search, len(self._trees), grain=_THREAD_WORTH // pairs + 1)
         return np.ascontiguousarray(votes.T)
 
     def _checked(self, queries: Array) -> Array:

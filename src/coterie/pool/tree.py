@@ -31,7 +31,7 @@ class Tree(NamedTuple):
     columns: Array  # the features that distances use
     centre: Array
     scale: float  # brings the prototypes near unit size, away from float32's limits
-    axes: Array  # (columns, columns padded to whole vectors); empty if not worth rotating
+    axes: Array  # (columns, columns); empty if not worth rotating
     stops: Array  # the numbers of axes after which a tile may be dropped
     slack: float  # bounds float32's error, relative to the squared norms
     rows: Array  # the prototype at each place of each tile; -1 pads
@@ -51,11 +51,10 @@ def build(prototypes: Array, columns: Array, count: int) -> Tree:
     width = len(columns)
     stops = np.array([*(stop for stop in (10, 16, 24, 48, 96, 192) if stop < width), width])
     rotated, axes, slack = points.astype(np.float32), np.zeros((0, 0), np.float32), width + 16.0
-    if width <= min(_WIDEST_ROTATED, len(points) // 2):
+    if width <= min(_WIDEST_ROTATED, len(points) // 8):
         sample = points[:: max(1, len(points) // (32 * width))]
-        axes = np.zeros((width, -(-width // FLOATS) * FLOATS), np.float32)
-        axes[:, :width] = np.linalg.eigh(sample.T @ sample)[1][:, ::-1]
-        rotated, slack = rotated @ axes[:, :width], width**1.5 + 16
+        axes = np.linalg.eigh(sample.T @ sample)[1][:, ::-1].astype(np.float32, order="C")
+        rotated, slack = rotated @ axes, width**1.5 + 16
     slack *= 2.0**-21
     order, boxes, nodes, cuts = _grow(rotated[:, :_BOX_AXES].T.copy())
     tiles = _tile(rotated, order, stops, slack)
@@ -176,22 +175,24 @@ def _tile(points: Array, order: Array, stops: Array, slack: float) -> Array:
     return tiles
 
 
+def search(
+    tree: Tree, prototypes: Array, queries: Array, ranked: bool, found: Array, distances: Array
+) -> None:
+    """Write each query's nearest rows; if `ranked`, in order and with their squared distances."""
+    rotated = _centred(queries, tree.columns, tree.centre, tree.scale)
+    if tree.axes.size:
+        with np.errstate(all="ignore"):  # a query beyond float32 is handled later
+            rotated = rotated @ tree.axes
+    _search(tree, prototypes, queries, rotated, ranked, found, distances)
+
+
 @kernel
-def _rotate(tree: Tree, queries: Array) -> Array:
-    columns, centre, axes = tree.columns, tree.centre, tree.axes
-    padded = axes.shape[1]
-    rotated = np.zeros((len(queries), max(padded, len(columns))), np.float32)
-    buffer = np.empty(len(columns), np.float32)
+def _centred(queries: Array, columns: Array, centre: Array, scale: float) -> Array:
+    points = np.empty((len(queries), len(columns)), np.float32)
     for query in range(len(queries)):
-        point = buffer if padded else rotated[query]
         for at in range(len(columns)):
-            point[at] = (queries[query, np.uint64(columns[at])] - centre[at]) * tree.scale
-        for first in range(0, padded, FLOATS):
-            total = load(rotated, query * padded + first)
-            for at in range(len(columns)):
-                total = multiply_add(repeat(point, at), load(axes, at * padded + first), total)
-            store(rotated, query * padded + first, total)
-    return rotated
+            points[query, at] = (queries[query, np.uint64(columns[at])] - centre[at]) * scale
+    return points
 
 
 @kernel
@@ -350,12 +351,16 @@ def _shortlist(
 
 
 @kernel
-def search(
-    tree: Tree, prototypes: Array, queries: Array, ranked: bool, found: Array, distances: Array
+def _search(
+    tree: Tree,
+    prototypes: Array,
+    queries: Array,
+    rotated: Array,
+    ranked: bool,
+    found: Array,
+    distances: Array,
 ) -> None:
-    """Write each query's nearest rows; if `ranked`, in order and with their squared distances."""
     columns, count = tree.columns, found.shape[1]
-    rotated = _rotate(tree, queries)
     order = _by_leaf(tree, rotated)
     found[:], distances[:] = len(prototypes), np.inf
     packet = np.ones((tree.tiles.shape[1], FLOATS), np.float32)  # ones meet a tile's norms

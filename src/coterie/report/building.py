@@ -46,6 +46,7 @@ def report(job: Job) -> None:
         paper_references=PAPER_REFERENCES,
         paper_ranked=PAPER_RANKED,
         fusion=_fusion_tables(results.rule_accuracies),
+        many_tasks=statistics.MANY_TASKS,
         figures=figures,
     )
     study = {"identity": job.identity, "settings": job.settings.model_dump()}
@@ -66,7 +67,7 @@ def _figure_plans(results: Results, preliminary: dict[str, Any]) -> dict[str, tu
             "ambiguity",
         ),
         "6-replications": (selection_figures.boxes, results),
-        "fronts": (selection_figures.fronts, results),
+        "fronts": (selection_figures.fronts, [results]),
         "curves": (selection_figures.curves, results),
     }
     if preliminary["growth"]:

@@ -5,15 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
-from coterie.report.drawing import BLUE, ORANGE, draw_front, log_axis, png
+from coterie.report.drawing import png
 from coterie.report.pages import render
+from coterie.report.selection_figures import fronts
 from coterie.report.statistics import LEVEL, accuracy_difference, holm
 from coterie.study.results import Results
 from coterie.study.running.files import file_digest
-
-_PANELS = 3  # side by side
 
 
 @dataclass
@@ -77,25 +75,9 @@ class Comparison:
         return notes
 
     def page(self) -> bytes:
-        shared = [name for name in self.first.searches if name in self.second.searches]
-        figures = {"fronts": png(self._fronts, shared)} if shared else {}
+        shared = self.first.searches.keys() & self.second.searches.keys()
+        figures = {"fronts": png(fronts, list(self._sides))} if shared else {}
         return render("comparison.html", comparison=self, figures=figures)
-
-    def _fronts(self, names: list[str]) -> Figure:
-        lines = -(-len(names) // _PANELS)
-        figure = Figure((9, 0.8 + 2.4 * lines))
-        for at, name in enumerate(names, 1):
-            axes = figure.add_subplot(lines, min(len(names), _PANELS), at, title=name)
-            for side, colour, line in zip(self._sides, (BLUE, ORANGE), ("-", "--"), strict=True):
-                draw_front(axes, side.searches[name].front(), side.name, color=colour, ls=line)
-            if axes.get_xlim()[1] > 10 * max(axes.get_xlim()[0], 1):
-                log_axis(axes)
-        figure.legend(
-            axes.lines, [side.name for side in self._sides], loc="outside upper right", ncols=2
-        )
-        figure.supxlabel("members")
-        figure.supylabel("validation accuracy (%)")
-        return figure
 
     @property
     def _sides(self) -> tuple[Results, Results]:

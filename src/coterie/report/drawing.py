@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib as mpl
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -43,14 +42,21 @@ def ladder(names: Sequence[str], across: str) -> tuple[Figure, Any]:
     return figure, axes
 
 
-def draw_front(axes: Any, front: pd.DataFrame, label: str, **style: Any) -> None:
-    accuracy = 100 * front["validation_accuracy"]
-    axes.plot(front["cardinality"], accuracy, marker="o", markersize=3, label=label, **style)
+def panels(titles: Sequence[str], height: float, **sharing: bool) -> tuple[Figure, Any]:
+    """Small multiples, four to a line."""
+    lines, columns = -(-len(titles) // 4), min(len(titles), 4)
+    figure = Figure((8, 0.6 + lines * height))
+    axes = figure.subplots(lines, columns, squeeze=False, **sharing).ravel()  # type: ignore[call-overload]
+    for own, title in zip(axes, titles, strict=False):
+        own.set_title(title, fontsize="medium")
+    for spare in axes[len(titles) :]:
+        spare.remove()
+    return figure, axes[: len(titles)]
 
 
-def log_axis(axes: Any) -> None:
+def log_axis(axes: Any, steps: Sequence[int] = (1, 2, 5)) -> None:
     """A logarithmic x axis with plain numbers."""
     axes.set_xscale("log")
-    axes.xaxis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_locator(mpl.ticker.LogLocator(subs=steps))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_locator(mpl.ticker.NullLocator())

@@ -4,30 +4,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from coterie.report.drawing import BLUE, GREY, ORANGE, ladder
+from coterie.report.drawing import BLUE, GREY, ORANGE, ladder, panels
 from coterie.study.fusion_rules import ORACLE
-
-_PANELS = 4  # side by side
 
 
 def accuracies(means: pd.DataFrame) -> Figure:
     """A panel per task, from (tasks, rules) accuracies."""
-    rules, (lines, columns) = (
-        list(means.columns),
-        (-(-len(means) // _PANELS), min(len(means), _PANELS)),
-    )
-    figure = Figure((8, lines * (1.0 + 0.24 * len(rules))))
-    panels = figure.subplots(lines, columns, sharey=True, squeeze=False).ravel()
-    for axes, (task, row) in zip(panels, means.iterrows(), strict=False):
+    rules = list(means.columns)
+    figure, each = panels(means.index, 0.6 + 0.24 * len(rules), sharey=True)
+    for axes, (_, row) in zip(each, means.iterrows(), strict=True):
         axes.scatter(
             100 * row, range(len(rules)), color=[_colour(rule) for rule in rules], zorder=3
         )
         if "single_best" in row:
             axes.axvline(100 * row["single_best"], color=GREY, ls=":")
-        axes.set(title=task, xlabel="test accuracy (%)", ylim=(len(rules) - 0.4, -0.6))
+        axes.set(xlabel="test accuracy (%)", ylim=(len(rules) - 0.4, -0.6))
         axes.set_yticks(range(len(rules)), rules)
-    for axes in panels[len(means) :]:
-        axes.remove()
     return figure
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from coterie.report.drawing import BLUE, GREY, ORANGE, draw_front, ladder, log_axis, plane
+from coterie.report.drawing import BLUE, GREY, ORANGE, ladder, log_axis, panels, plane
 from coterie.study.dataset import SCORED_SETS
 from coterie.study.results import MethodResult, Results
 
@@ -71,12 +71,20 @@ def boxes(results: Results) -> Figure:
     return figure
 
 
-def fronts(results: Results) -> Figure:
-    figure, axes = plane("members", "validation accuracy (%)")
-    for name, result in results.searches.items():
-        draw_front(axes, result.front(), name)
-    log_axis(axes)
-    figure.legend(loc="outside right upper")
+def fronts(runs: list[Results]) -> Figure:
+    """A panel for each search that all the runs have, with the runs overlaid."""
+    names = [name for name in runs[0].searches if all(name in run.searches for run in runs)]
+    figure, axes = panels(names, 2.0, sharex=True, sharey=True)
+    for name, own in zip(names, axes, strict=True):
+        for run, line in zip(runs, ("-", "--"), strict=False):
+            front = run.searches[name].front()
+            accuracy = 100 * front["validation_accuracy"]
+            own.plot(front["cardinality"], accuracy, marker="o", markersize=2.5, linestyle=line)
+        log_axis(own, steps=(1, 3))
+    if len(runs) > 1:
+        figure.legend(axes[0].lines, [run.name for run in runs], loc="outside upper right", ncols=2)
+    figure.supxlabel("members", fontsize="medium")
+    figure.supylabel("validation accuracy (%)", fontsize="medium")
     return figure
 
 

@@ -13,6 +13,7 @@ from coterie.study.fusion_rules import ORACLE, task_means
 from coterie.study.results import MethodResult
 
 LEVEL = 0.05
+MANY_TASKS = 10
 
 
 class Difference(NamedTuple):
@@ -80,11 +81,12 @@ def friedman_p(accuracies: pd.DataFrame) -> float | None:
 def against_leader(accuracies: pd.DataFrame, leader: str) -> pd.Series:
     """Holm-adjusted p-values of every other rule against one.
 
-    Over several tasks this is Wilcoxon's signed-rank test. On one task it is Nadeau and Bengio's
-    t-test for overlapping splits, taking the test set to be half as large as the rest.
+    Over many tasks this is Wilcoxon's signed-rank test. With fewer it has no power, so Nadeau and
+    Bengio's t-test for overlapping splits is used, taking the test set as half of the rest.
     """
-    several = accuracies["task"].nunique() > 1
-    scores = task_means(accuracies) if several else accuracies.drop(columns=["task", "split"])
+    several = accuracies["task"].nunique() >= MANY_TASKS
+    by_split = accuracies.drop(columns="task").groupby("split").mean()
+    scores = task_means(accuracies) if several else by_split
     gaps = scores.drop(columns=[ORACLE, leader]).sub(scores[leader], axis=0).round(10)
 
     def p_value(gap: pd.Series) -> float:

@@ -39,9 +39,10 @@ def print_results(results: "Results") -> None:
     ]
     print_table(["method", "test accuracy", "members", "evaluated"], rows)
     model = results.read("model.json")
+    ensemble = model["ensemble"]
     print(
-        f"Best on validation: {model['ensemble']['cardinality']} of {model['pool_size']} members, from "
-        f"{model['ensemble']['method']}. Fused by {model['rule']}: {model['test_accuracy']:.2%} on test.\n"
+        f"Best on validation: {ensemble['cardinality']} of {model['pool_size']} members, from "
+        f"{ensemble['method']}. Fused by {model['rule']}: {model['test_accuracy']:.2%} on test.\n"
         f"Report: {results.fetch('report.html')}"
     )
 

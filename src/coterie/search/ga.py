@@ -6,7 +6,7 @@ from coterie.search.problem import Problem
 
 
 def search(problem: Problem) -> Array:
-    """Binary tournaments; the best individual replaces the worst child. Keeps the last population."""
+    """Binary tournaments; the best parent replaces the worst child. Keeps the last population."""
     breeder = Breeder(problem)
     population = breeder.first_population()
     losses = problem.evaluate(population)[:, 0]

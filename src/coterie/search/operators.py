@@ -13,11 +13,11 @@ class Breeder:
     """Makes a search's ensembles, each with one to `max_members` members.
 
     With `novel`, a child that repeats an earlier ensemble mutates further, so that the budget goes
-    to new ones.
+    to new ones. With `uniform`, crossover swaps each member by a coin flip, not past one point.
     """
 
-    def __init__(self, problem: Problem, *, novel: bool = False) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, *, novel: bool = False, uniform: bool = False) -> None:
+        self.problem, self._uniform = problem, uniform
         slots = 2 * problem.population_size * problem.generations + 1
         self._seen = np.zeros(slots if novel else 0, np.int64)
 
@@ -39,9 +39,9 @@ class Breeder:
         return np.searchsorted(wheel, self.problem.rng.random(self._n_parents) * wheel[-1])
 
     def children(self, parents: Array) -> Array:
-        """One-point crossover of consecutive parents, then bit flips at 1 / members."""
+        """Crossover of consecutive parents, then bit flips at 1 / members."""
         problem = self.problem
-        children = _cross(parents, problem.rng)[: problem.population_size]
+        children = _cross(parents, self._uniform, problem.rng)[: problem.population_size]
         _mutate(children, 1 / problem.n_members, problem.max_members, self._seen, problem.rng)
         return children
 
@@ -51,15 +51,16 @@ class Breeder:
 
 
 @kernel
-def _cross(parents: Array, rng: np.random.Generator) -> Array:
+def _cross(parents: Array, uniform: bool, rng: np.random.Generator) -> Array:
     children = parents.copy()
     n_members = parents.shape[1]
     for first in range(0, len(parents), 2):
         if rng.random() < CROSSOVER_RATE:
             cut = 1 + int(rng.random() * (n_members - 1))
-            for member in range(cut, n_members):
-                children[first, member] = parents[first + 1, member]
-                children[first + 1, member] = parents[first, member]
+            for member in range(0 if uniform else cut, n_members):
+                if not uniform or rng.random() < 0.5:
+                    children[first, member] = parents[first + 1, member]
+                    children[first + 1, member] = parents[first, member]
     return children
 
 

@@ -50,7 +50,7 @@ class BitChildren:
     """Optuna's child generation strategy: breeds a generation at once, then hands it out."""
 
     def __init__(self, problem: Problem) -> None:
-        self._breeder = Breeder(problem, novel=True)
+        self._breeder = Breeder(problem, novel=True, uniform=True)  # as Optuna's own is
         self._n_members = problem.n_members
         self._waiting: list[dict[str, int]] = []
 

@@ -16,7 +16,7 @@ from coterie.data.images import ink_high, read_images
 from coterie.fusion.rules import RULES
 from coterie.study.running.files import FORMAT, require_format, write_files
 
-# Beyond what skops trusts itself, a file may hold only these. None of them runs code from its state.
+# Beyond what skops trusts itself, a file may hold only these. None runs code from its state.
 TRUSTED = [
     *(f"{rule.__module__}.{rule.__name__}" for rule in RULES.values()),
     "coterie.data.encoding.DigitEncoder",

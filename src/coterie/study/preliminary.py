@@ -43,7 +43,12 @@ def _growth(job: Job, bench: Bench) -> list[dict[str, float]]:
     sizes = [max(len(y) // part, 1) for part in (8, 4, 2, 1)] if sizes == "auto" else sizes
     if max(sizes, default=0) > len(y):
         digits = open_digits(locate(settings.data.source))
-        rows = digit_sets(digits, settings.data, settings.seed, max(sizes))["training"][len(y) :]
+        try:
+            rows = digit_sets(digits, settings.data, settings.seed, max(sizes))["training"][
+                len(y) :
+            ]
+        except ValueError as error:
+            raise ValueError(f"preliminary.prototypes is too large: {error}") from None
         X = np.r_[X, features_of(digits, rows, settings.data, settings.seed)[0]]
         y = np.r_[y, np.searchsorted(np.unique(digits.labels), digits.labels[rows])]
     validation, points = bench.rows("validation"), []

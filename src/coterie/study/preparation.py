@@ -90,7 +90,8 @@ def _require_workable(table: Table) -> None:
     if not sizing.MIN_ROWS <= rows <= sizing.MAX_ROWS or table.features.size > sizing.MAX_CELLS:
         raise ValueError(
             f"the table has {rows:,} rows and {table.features.size:,} cells; a study takes "
-            f"{sizing.MIN_ROWS} to {sizing.MAX_ROWS:,} rows, up to the limit of {sizing.MAX_CELLS:,} cells"
+            f"{sizing.MIN_ROWS} to {sizing.MAX_ROWS:,} rows, "
+            f"up to the limit of {sizing.MAX_CELLS:,} cells"
         )
     if (np.unique(table.labels, return_counts=True)[1] >= 5).sum() < 2:
         raise ValueError(f"{table.target!r} needs at least two classes with five rows or more")

@@ -23,7 +23,7 @@ _PATIENCE, _MOST_EPOCHS = 10, 200
 def references(job: Job) -> None:
     """The whole pool; the 1-NN and the MLP beside subspaces, the best member beside models."""
     cache = read_npz(job.results / "predictions.npz")
-    names, scorers = cache["names"], scorers_of(cache, job.settings.search.metric)
+    names, scorers = cache["names"], scorers_of(cache)
     outcomes = {"all": outcome_files(np.ones(len(names), np.uint8), names, scorers, 1)}
     if cache["test"].ndim == 3:
         singles = np.eye(len(names), dtype=np.uint8)

@@ -119,8 +119,9 @@ def _best(results: Results) -> Record:
     return Record(
         "best ensemble",
         "study",
-        f"**{ensemble['cardinality']} of {model['pool_size']} members, {model['test_accuracy']:.2%} "
-        f"on test.** Found by {ensemble['method']}, best on validation, fused by {model['rule']}. "
+        f"**{ensemble['cardinality']} of {model['pool_size']} members, "
+        f"{model['test_accuracy']:.2%} on test.** Found by {ensemble['method']}, "
+        f"best on validation, fused by {model['rule']}. "
         "The Artifacts tab has the report, the figures and the model.",
         {
             "test_accuracy": model["test_accuracy"],

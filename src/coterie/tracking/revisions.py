@@ -63,7 +63,8 @@ def _unusable(repo: Any, revision: str) -> dict[str, str]:
     outputs = [out for stage in stages for out in stage.outs]
     if revision != WORKSPACE and any(out.use_cache and out.changed_cache() for out in outputs):
         with suppress(DvcException), Repo(repo.scm.root_dir) as local:
-            local.fetch(revs=[revision])
+            # Left to itself, DVC resolves a relative remote of another revision from "/".
+            local.fetch(revs=[revision], config={"remote": repo.config["remote"]})
 
     @cache
     def actual_hash(path: str) -> str | None:
@@ -89,7 +90,7 @@ def _unusable(repo: Any, revision: str) -> dict[str, str]:
                 if isinstance(dep, ParamsDependency)
                 else actual_hash(dep.def_path) != dep.hash_info.value
             ):
-                return f"{stage.outs[0].def_path} is stale: {dep.def_path} changed since; run dvc repro"
+                return f"{stage.outs[0].def_path} is stale: {dep.def_path} changed since"
         return None
 
     @cache

@@ -33,7 +33,8 @@ def track(store: Store, runs: Iterable[Results]) -> str:
                     logger.ensure(record) for record in tqdm(records, "MLflow", leave=False)
                 )
                 print(
-                    f"{results.name}: {added} results added to MLflow, {len(records) - added} there already"
+                    f"{results.name}: {added} results added to MLflow, "
+                    f"{len(records) - added} there already"
                 )
     except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
         cause = str(error).replace(store.uri, store.address).splitlines()[0][:300]

@@ -46,7 +46,8 @@ class Store:
         """Without the workflow type, the UI opens on a page that shows no runs."""
         top_level = quote("tags.level != 'replication' and tags.level != 'rule'")
         base = self.address if self.is_server else f"http://127.0.0.1:{port}"
-        return f"{base}/#/experiments/{experiment_id}/runs?workflowType=machine_learning&searchFilter={top_level}"
+        query = f"workflowType=machine_learning&searchFilter={top_level}"
+        return f"{base}/#/experiments/{experiment_id}/runs?{query}"
 
     def _create(self) -> None:
         """Aside and then moved, since MLflow can't open a database that it half made."""
@@ -64,7 +65,7 @@ class Store:
         Path(f"{draft}.copy").replace(self.database)
 
     def _follow_move(self) -> None:
-        """MLflow stores absolute artifact paths. Point them here if the folder was moved or copied."""
+        """MLflow stores absolute artifact paths. Point them here if the folder has moved."""
         here = (self.root / _ARTIFACTS).as_posix()
         places = {
             "experiments": "artifact_location",
@@ -83,6 +84,7 @@ class Store:
                 ):
                     for table, column in places.items():
                         database.execute(
-                            f"UPDATE {table} SET {column} = ? || substr({column}, ?) WHERE instr({column}, ?) = 1 AND experiment_id = ?",
+                            f"UPDATE {table} SET {column} = ? || substr({column}, ?) "
+                            f"WHERE instr({column}, ?) = 1 AND experiment_id = ?",
                             (new, len(location) + 1, location, number),
                         )

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie.compiled import Array, kernel
+from coterie.compiled import Array, in_threads, kernel
 from coterie.data.labels import CODE
 from coterie.voting.scores import MAX_VOTES, Scorer
 
@@ -28,14 +28,27 @@ class Averages(Scorer):
 
     def __init__(self, probabilities: ArrayLike, truth: Array, *, metric: str = "accuracy") -> None:
         self.probabilities = shares = np.ascontiguousarray(probabilities, float)
-        if shares.size and not (shares.min() >= 0 and shares.max() <= 1 + 1e-6):
+        codes, valid = _most_probable(shares)
+        if not valid:
             raise ValueError("probabilities must lie between 0 and 1, with no missing values")
-        super().__init__(shares.argmax(axis=2).astype(CODE), truth, metric)
+        super().__init__(codes, truth, metric)
         # Where every member prefers one class, so does every mean.
         agreed = (self.codes == self.codes[:, :1]).all(axis=1)
         self._settled = self.worth[agreed & (self.codes[:, 0] == truth)], agreed.sum()
         self._open = np.flatnonzero(~agreed)
-        self._cells = _pack(shares, self.codes, self._open)
+        # Cells are (blocks, members and a blank one, classes x samples in a block).
+        blocks = -(-len(self._open) // _BLOCK)
+        self._cells = np.zeros((blocks, self.n_members + 1, shares.shape[2] * _BLOCK), np.int64)
+        self._packed = np.zeros(self.n_members, bool)
+
+    def _outcomes(self, ensembles: Array, *, weighted: bool) -> Array:
+        # Members are packed on first use: scoring a few candidates touches few of them.
+        new = np.flatnonzero(ensembles.any(axis=0) & ~self._packed)
+        inputs = self.probabilities, self.codes, self._open
+        grain = 2**18 // self.probabilities[:, 0].size + 1
+        in_threads(lambda part: _pack(*inputs, new[part], self._cells), len(new), grain=grain)
+        self._packed[new] = True
+        return super()._outcomes(ensembles, weighted=weighted)
 
     def _tally(self, ensembles: Array, weighted: bool, results: Array) -> None:
         right, agreed = self._settled
@@ -56,7 +69,7 @@ class Averages(Scorer):
 
     def decide(self, weights: Array) -> Array:
         chosen = np.flatnonzero(weights)
-        fixed = np.rint(self.probabilities[:, chosen] * _ONE)
+        fixed = np.floor(self.probabilities[:, chosen] * _ONE + 0.5)
         return (weights[chosen].astype(float) @ fixed).argmax(axis=1)
 
     def smooth_losses(self, mask: Array, step: int) -> Array:
@@ -91,61 +104,71 @@ class Averages(Scorer):
 
 
 @kernel
-def _pack(shares: Array, codes: Array, samples: Array) -> Array:
-    """Cells as (blocks, members, classes x samples in a block)."""
-    _, n_members, n_classes = shares.shape
-    cells = np.zeros((-(-len(samples) // _BLOCK), n_members, n_classes * _BLOCK), np.int64)
-    for place, sample in enumerate(samples):
-        for member in range(n_members):
-            for code in range(n_classes):
-                fixed = np.int64(np.rint(shares[sample, member, code] * _ONE))
-                cell = (fixed << _VOTE_BITS) + (codes[sample, member] == code)
-                cells[place // _BLOCK, member, code * _BLOCK + place % _BLOCK] = cell
-    return cells
+def _most_probable(shares: Array) -> tuple[Array, bool]:
+    """Each member's class, and whether all the values are probabilities."""
+    codes, valid = np.zeros(shares.shape[:2], CODE), True
+    for sample in range(len(shares)):
+        for member in range(shares.shape[1]):
+            best, most = 0, -1.0
+            for code in range(shares.shape[2]):
+                share = shares[sample, member, code]
+                valid &= (share >= 0) & (share <= 1 + 1e-6)
+                best, most = code if share > most else best, max(most, share)
+            codes[sample, member] = best
+    return codes, valid
 
 
 @kernel
-def _steps(ensembles: Array) -> tuple[Array, Array]:
-    """Each ensemble as (member, change) steps from the one before, or from none (member -1)."""
-    steps = np.empty((np.count_nonzero(ensembles) + len(ensembles), 2), np.int16)
-    starts = np.zeros(len(ensembles) + 1, np.int64)
-    before = np.zeros(ensembles.shape[1], np.int64)
-    at = 0
+def _pack(shares: Array, codes: Array, samples: Array, members: Array, cells: Array) -> None:
+    for block in range(len(cells)):
+        for member in members:
+            own = cells[block, member]
+            for lane, sample in enumerate(samples[block * _BLOCK : (block + 1) * _BLOCK]):
+                for code in range(shares.shape[2]):
+                    fixed = np.int64(shares[sample, member, code] * _ONE + 0.5)
+                    own[code * _BLOCK + lane] = fixed << _VOTE_BITS
+                own[codes[sample, member] * _BLOCK + lane] += 1
+
+
+@kernel
+def _steps(ensembles: Array) -> tuple[Array, Array, Array]:
+    """Each ensemble as (add, remove) pairs of members, from the one before or else afresh."""
+    n_members = ensembles.shape[1]
+    steps = np.full((int(ensembles.sum()), 2), n_members, np.int16)
+    starts, afresh = np.zeros(len(ensembles) + 1, np.int64), np.ones(len(ensembles), np.bool_)
+    before = np.zeros(n_members, np.int64)
     for ensemble in range(len(ensembles)):
-        votes = ensembles[ensemble]
-        extra = 0
-        for member in range(len(votes)):
-            extra += int(votes[member] != before[member]) - int(votes[member] != 0)
-        if extra > 0 or ensemble == 0:
-            before[:], steps[at, 0] = 0, -1
-            at += 1
-        for member in range(len(votes)):
-            if votes[member] != before[member]:
-                steps[at, 0], steps[at, 1] = member, votes[member] - before[member]
-                before[member] = votes[member]
-                at += 1
-        starts[ensemble + 1] = at
-    return steps, starts
+        votes, size, removed = ensembles[ensemble], 0, 0
+        for member in range(n_members):
+            size, removed = size + votes[member], removed + max(before[member] - votes[member], 0)
+        afresh[ensemble] = ensemble == 0 or removed >= size
+        adding = removing = starts[ensemble]
+        for member in range(n_members):
+            change = votes[member] - (0 if afresh[ensemble] else before[member])
+            for _ in range(change):
+                steps[adding, 0], adding = member, adding + 1
+            for _ in range(-change):
+                steps[removing, 1], removing = member, removing + 1
+            before[member] = votes[member]
+        starts[ensemble + 1] = max(adding, removing)
+    return steps, starts, afresh
 
 
 @kernel
 def _tally(cells: Array, truth: Array, worth: Array, ensembles: Array, results: Array) -> None:
-    steps, starts = _steps(ensembles)
+    steps, starts, afresh = _steps(ensembles)
     width = cells.shape[2]
     totals = np.zeros(width, np.int64)
     best, winner = np.zeros(_BLOCK, np.int64), np.zeros(_BLOCK, np.int64)
     for block in range(len(cells)):
         own_truth, own_worth = truth[block * _BLOCK :], worth[block * _BLOCK :]
         for ensemble in range(len(ensembles)):
+            if afresh[ensemble]:
+                totals[:] = 0
             for step in range(starts[ensemble], starts[ensemble + 1]):
-                member, change = steps[step, 0], steps[step, 1]
-                if member < 0:
-                    totals[:] = 0
-                    continue
-                own, sign = cells[block, member], -np.int64(change < 0)
-                for _ in range(abs(change)):
-                    for at in range(width):
-                        totals[at] += (own[at] ^ sign) - sign
+                added, removed = cells[block, steps[step, 0]], cells[block, steps[step, 1]]
+                for at in range(width):
+                    totals[at] += added[at] - removed[at]
             for lane in range(_BLOCK):
                 best[lane], winner[lane] = totals[lane], 0
             for code in range(1, width // _BLOCK):

@@ -4,8 +4,6 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,7 +12,7 @@ from coterie.study.running.files import digest_of, digests, json_bytes, read_jso
 
 
 class Folder:
-    """Keeps a ledger of what each stage wrote, to skip finished stages and to spare others' files."""
+    """Keeps a ledger of what each stage wrote, to skip finished stages and spare others' files."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._state = path, path / ".coterie"
@@ -34,7 +32,7 @@ class Folder:
             lock.release()
 
     def draft(self, stage: str, identity: str) -> Path:
-        """Where a stage works. What an interrupted run of the same identity finished is still there."""
+        """Where a stage works. It keeps what an interrupted run of this identity finished."""
         draft = self._state / "drafts" / stage / identity
         for outdated in set(draft.parent.glob("*")) - {draft}:
             shutil.rmtree(outdated)
@@ -61,14 +59,14 @@ class Folder:
         return finished and entry["files"] == _digests(self.path, outputs)
 
     def is_behind(self, stage: str, settings: dict) -> bool:
-        """Whether a finished stage ran with other settings, or on other inputs than those here now."""
+        """Whether a finished stage ran with other settings, or on inputs that changed since."""
         entry = self._entry(stage)
         return entry != entry | self.basis(settings, entry["settings"], entry["inputs"])
 
     def basis(self, settings: dict, keys: Iterable[str], inputs: Iterable[str]) -> dict:
         """The settings' values and the inputs' hashes that a stage's result rests on."""
         return {
-            "settings": {key: reduce(getitem, key.split("."), settings) for key in keys},
+            "settings": {key: settings[key] for key in keys},
             "inputs": {name: digest_of(digests(self.path, name)) for name in inputs},
         }
 

@@ -1,0 +1,128 @@
+"""Files, commands and the pipeline, with start-up included wherever a user would wait for it."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.inputs import generated_votes
+from benchmarks.race import Race
+from coterie.data.tables import read_table
+from coterie.study.results import Results
+from coterie.study.settings import ROOT
+
+_NUMBERS = itertools.count()
+
+
+def _shell(command, folder):
+    settings = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
+    settings.pop("MLFLOW_TRACKING_URI", None)
+    return subprocess.run(
+        command, shell=True, cwd=folder, env=settings, check=True, capture_output=True
+    ).stdout
+
+
+def _table(path, rows, columns):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, columns)).round(5)).add_prefix("x")
+    table["colour"] = rng.choice(["red", "green", "blue"], rows)
+    table["y"] = np.where(table["x0"] * table["x1"] + rng.normal(0, 0.3, rows) > 0, "yes", "no")
+    table.to_csv(path, index=False)
+    return path
+
+
+def reading(scratch, rows, columns):
+    path = _table(scratch / "table.csv", rows, columns)
+    race = Race(lambda: read_table(path, "y"))
+    pd.testing.assert_frame_equal(
+        race.against("pandas", pd.read_csv, path).drop(columns="y"), race.result.features
+    )
+    return race
+
+
+@cache
+def _finished_run(scratch):
+    _table(scratch / "own.csv", 1000, 10)
+    _shell("coterie run --data own.csv --target y --out own", scratch)
+    return scratch / "own"
+
+
+def predicting(scratch, rows):
+    model, data = _finished_run(scratch) / "model.skops", _table(scratch / "new.csv", rows, 10)
+    race = Race(lambda: _shell(f"coterie predict {model} {data}", scratch))
+    race.against(
+        "mlflow models predict",
+        _shell,
+        f"mlflow models predict -m mlruns/1/models/*/artifacts -i {data} -t csv "
+        "--env-manager local",
+        scratch,
+    )
+    return race
+
+
+def selecting(scratch, rows, members):
+    votes, y = generated_votes(rows, members, 10, 0.3)
+    pd.DataFrame(votes).add_prefix("model").assign(y=y).to_csv(scratch / "votes.csv", index=False)
+    return Race(lambda: _shell("coterie select votes.csv --target y", scratch))
+
+
+def logging(scratch):
+    """Beside MLflow's usual calls, one per value, for the same runs."""
+    from coterie.tracking import records, runs, store
+
+    results, mlflow = Results.in_folder(_finished_run(scratch)), runs.mlflow
+    os.chdir(scratch)
+    place = store.Store()
+
+    def ours():
+        place.experiment = f"benchmark {next(_NUMBERS)}"
+        runs.track(place, [results])
+
+    def usual(record):
+        with mlflow.start_run(
+            run_name=record.name, description=record.description, nested=True
+        ) as run:
+            mlflow.log_params(record.params)
+            mlflow.log_metrics(record.metrics)
+            for step, values in () if record.curves is None else record.curves.iterrows():
+                mlflow.log_metrics(values.to_dict(), step)
+            for name in record.artifacts:
+                mlflow.log_artifact(results.fetch(name))
+            if record.model:
+                runs._log_model(run.info.run_id, results.fetch(record.model))
+            for child in record.children():
+                usual(child)
+
+    race = Race(ours)
+    race.against(
+        "MLflow's fluent calls", lambda: [usual(record) for record in records.records_of(results)]
+    )
+    os.chdir(ROOT)
+    return race
+
+
+def reporting(scratch):
+    out = _finished_run(scratch)
+    return Race(
+        lambda: _shell(
+            f"rm {out}/report.html && coterie run --data own.csv --target y --out own", scratch
+        )
+    )
+
+
+def default_study(scratch, command):
+    project = scratch / "project"
+    for name in ("src", "pipelines"):
+        shutil.copytree(ROOT / name, project / name, dirs_exist_ok=True)
+    for name in ("dvc.yaml", "params.yaml", ".dvcignore"):
+        shutil.copy(ROOT / name, project)
+    _shell("git init -q && dvc init -qf && dvc config core.analytics false", project)
+    return Race(lambda: _shell(command, project), once=True)
