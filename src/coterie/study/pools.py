@@ -97,19 +97,17 @@ def predict(job: Job) -> None:
             f"{sizing.MAX_CELLS:,}; use fewer members, or smaller sets in data.split"
         )
     if bench.kind == "subspaces" and not bench.cross_fitted:
-        pool = subspace_pool(job.settings).fit(*bench.rows("training"))
+        plan, seed = job.settings.pool, job.settings.seed
+        pool = RandomSubspacePool(
+            plan.members, n_features=plan.features, n_neighbors=plan.neighbours, random_state=seed
+        )
+        pool.fit(*bench.rows("training"))
         answers = {name: pool.predict_members(bench.rows(name)[0]) for name in SCORED_SETS}
     else:
         done = dict(job.workers.map(_member_answers, bench, names, "members"))
         answers = bench.by_set(np.concatenate([done[name] for name in names], axis=1))
     truths = {f"{name}_truth": bench.truth[bench.sets[name]] for name in SCORED_SETS}
     job.write({"predictions.npz": npz_bytes(names=names, **answers, **truths)})
-
-
-def subspace_pool(settings: Settings, **changes: int) -> RandomSubspacePool:
-    pool = settings.pool
-    options = {"n_features": pool.features, "n_neighbors": pool.neighbours} | changes
-    return RandomSubspacePool(pool.members, random_state=settings.seed, **options)
 
 
 def _member_answers(bench: Bench, name: str) -> Array:

@@ -9,13 +9,15 @@ from tqdm import tqdm
 from coterie.data.images import open_digits
 from coterie.data.sources import holds_images, locate
 from coterie.data.splits import stratified_parts
-from coterie.pool.neighbours import NeighbourClassifier
+from coterie.pool.neighbours import NeighbourClassifier, Neighbours, plurality
+from coterie.pool.subspaces import draw_subspaces
 from coterie.study.dataset import Dataset
 from coterie.study.digits import digit_sets, features_of
-from coterie.study.pools import Bench, subspace_pool
-from coterie.study.references import best_network
+from coterie.study.pools import Bench
+from coterie.study.references import Rows, best_network
 from coterie.study.running.files import json_bytes
 from coterie.study.running.job import Job
+from coterie.study.settings import Settings
 from coterie.study.sizing import pool_kind
 
 
@@ -31,8 +33,8 @@ def explore(job: Job) -> None:
 def _grid(job: Job, bench: Bench) -> list[dict[str, float]]:
     plan, rows = job.settings.preliminary, []
     for count, size in tqdm(list(product(plan.neighbours, plan.features)), "grid", leave=False):
-        pool = subspace_pool(job.settings, n_neighbors=count, n_features=size)
-        accuracy = pool.fit(*bench.rows("training")).score(*bench.rows("validation"))
+        sets = bench.rows("training"), bench.rows("validation")
+        accuracy = _pool_accuracy(job.settings, count, size, *sets)
         rows.append({"neighbours": count, "features": size, "accuracy": accuracy})
     return rows
 
@@ -57,12 +59,27 @@ def _growth(job: Job, bench: Bench) -> list[dict[str, float]]:
         head = y[: max(size, len(bench.sets["training"]))]
         (rows,) = stratified_parts(head, [size], np.random.default_rng(settings.seed))
         training = X[rows], y[rows]
-        models = {
-            "single": NeighbourClassifier(1).fit(*training),
-            "mlp": best_network(job, training, bench.rows("optimization"), validation)[1],
-            "all": subspace_pool(settings).fit(*training),
-        }
+        pool = settings.pool
+        network = best_network(job, training, bench.rows("optimization"), validation)[1]
         points.append(
-            {"prototypes": size} | {name: own.score(*validation) for name, own in models.items()}
+            {
+                "prototypes": size,
+                "single": NeighbourClassifier(1).fit(*training).score(*validation),
+                "mlp": network.score(*validation),
+                "all": _pool_accuracy(
+                    settings, pool.neighbours, pool.features, training, validation
+                ),
+            }
         )
     return points
+
+
+def _pool_accuracy(
+    settings: Settings, count: int, size: int, training: Rows, validation: Rows
+) -> float:
+    """Ten members at a time: on 50,000 prototypes, the indexes of all would take gigabytes."""
+    (X, y), (queries, truth) = training, validation
+    subspaces = draw_subspaces(settings.pool.members, size, X.shape[1], settings.seed)
+    groups = (subspaces[start : start + 10] for start in range(0, len(subspaces), 10))
+    votes = np.hstack([Neighbours(X, count, group).vote(queries, y) for group in groups])
+    return float((plurality(votes) == truth).mean())
