@@ -97,7 +97,10 @@ def select(
     choice = choose_models(
         predictions, truth, seed, method=method, metric=metric, max_members=max_members
     )
-    print(json.dumps(choice, indent=1)) if as_json else print_choice(choice)
+    if as_json:
+        print(json.dumps(choice, indent=1))
+    else:
+        print_choice(choice)
 
 
 @app.command()

@@ -15,7 +15,7 @@ from coterie.quiet import quiet_optuna
 from coterie.search import pareto
 from coterie.search.nsga import shared_fitness
 from coterie.search.operators import Breeder
-from coterie.search.optuna_study import BitChildren, LinearSampler, run_trials
+from coterie.search.optuna_study import Children, LinearSampler
 from coterie.search.problem import Problem
 
 P, Y = noisy_votes(500, 12, 3, error=0.7)
@@ -115,8 +115,7 @@ def test_operators_have_their_stated_rates():
 
 
 def test_optuna_trials_equal_the_plain_samplers():
-    plain, fast = problem(70), problem(70)
-    children = BitChildren(plain)
+    children, twins = Children(problem(70)), Children(problem(70))
 
     class Plain(optuna.samplers.NSGAIISampler):
         def sample_independent(self, study, trial, name, distribution):
@@ -127,13 +126,13 @@ def test_optuna_trials_equal_the_plain_samplers():
     with quiet_optuna():
         samplers = (
             Plain(population_size=16, child_generation_strategy=children),
-            LinearSampler(fast),
+            LinearSampler(twins),
         )
         studies = [
             optuna.create_study(directions=["minimize"] * 2, sampler=own) for own in samplers
         ]
-        for study, own in zip(studies, (plain, fast), strict=True):
-            run_trials(study, own)
+        for study, own in zip(studies, (children, twins), strict=True):
+            study.optimize(own.objective, 192)
     expected, found = (
         [(trial.params, trial.values) for trial in study.trials] for study in studies
     )

@@ -32,13 +32,15 @@ def download(url: str, checksum: str | None) -> Path:
     raise ValueError(f"can't fetch {url}: {cause}. Try again, or give the path of a local copy.")
 
 
-FILES: dict[str, Callable[[], Path]] = {
+IMAGES: dict[str, Callable[[], Path]] = {
     "mnist_5k": mnist_sample,
     "sd19": partial(
         download,
         "https://s3.amazonaws.com/nist-srd/SD19/by_class.zip",
         "md5:79572b1694a8506f2b722c7be54130c4",
     ),
+}
+TABLES: dict[str, Callable[[], Path]] = {
     "letters": partial(
         download,
         f"{_UCI}/letter-recognition/letter-recognition.data",
@@ -47,6 +49,7 @@ FILES: dict[str, Callable[[], Path]] = {
     "ecoli": partial(download, f"{_UCI}/ecoli/ecoli.data", None),
     "dermatology": partial(download, f"{_UCI}/dermatology/dermatology.data", None),
 }
+FILES = IMAGES | TABLES
 
 
 def locate(source: str) -> Path:
@@ -63,7 +66,7 @@ def locate(source: str) -> Path:
 
 
 def holds_images(source: str) -> bool:
-    return source in ("mnist_5k", "sd19") or source.lower().endswith((".npz", ".zip"))
+    return source in IMAGES or source.lower().endswith((".npz", ".zip"))
 
 
 def short_name(source: str) -> str:

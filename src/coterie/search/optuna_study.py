@@ -23,47 +23,42 @@ _PLACE_VALUES = 1 << np.arange(_BITS, dtype=np.int64)
 
 def search(problem: Problem) -> Array:
     """The Pareto front of all trials."""
+    children = Children(problem)
     with quiet_optuna():
-        sampler = LinearSampler(problem)
+        sampler = LinearSampler(children)
         study = optuna.create_study(directions=["minimize", "minimize"], sampler=sampler)
-        points = run_trials(study, problem)
-    return problem.evaluated()[pareto.front(points)]
+        study.optimize(children.objective, problem.population_size * problem.generations)
+    return problem.evaluated()[pareto.front(np.concatenate(children.points))]
 
 
-def run_trials(study: optuna.Study, problem: Problem) -> Array:
-    """Ask for a generation, score it at once, and tell. Returns every trial's values."""
-    space = search_space(problem.n_members)
-    points = []
-    for _ in range(problem.generations):
-        trials = [study.ask() for _ in range(problem.population_size)]
-        words = [
-            [trial.suggest_int(name, 0, word.high) for name, word in space.items()]
-            for trial in trials
-        ]
-        points.append(problem.evaluate(unpack(words, problem.n_members)))
-        for trial, values in zip(trials, points[-1].tolist(), strict=True):
-            study.tell(trial, values)
-    return np.concatenate(points)
-
-
-class BitChildren:
-    """Optuna's child generation strategy: breeds a generation at once, then hands it out."""
+class Children:
+    """Optuna's child generation strategy. Breeds and scores a generation at once, then deals it."""
 
     def __init__(self, problem: Problem) -> None:
-        self._breeder = Breeder(problem, novel=True, uniform=True)  # as Optuna's own is
-        self._n_members = problem.n_members
+        self.problem, self.space = problem, search_space(problem.n_members)
+        self.points: list[Array] = []  # of every generation
+        self._breeder = Breeder(problem, novel=True, uniform=True)  # as Optuna's own crossover is
         self._waiting: list[dict[str, int]] = []
+        self._values: dict[tuple[int, ...], list[float]] = {}
 
     def __call__(self, study: Any, space: Any, parents: list[FrozenTrial]) -> dict[str, int]:
         if not self._waiting:
-            self._waiting = pack(self._generation(parents))
+            masks = self._generation(parents)
+            self.points.append(self.problem.evaluate(masks))
+            self._waiting = pack(masks)[::-1]
+            keys = [tuple(params.values()) for params in self._waiting]
+            self._values = dict(zip(keys, self.points[-1][::-1].tolist(), strict=True))
         return self._waiting.pop()
+
+    def objective(self, trial: optuna.Trial) -> list[float]:
+        words = [trial.suggest_int(name, 0, word.high) for name, word in self.space.items()]
+        return self._values[tuple(words)]
 
     def _generation(self, parents: list[FrozenTrial]) -> Array:
         if not parents:
             return self._breeder.first_population()
         parents = sorted(parents, key=lambda trial: trial.number)
-        masks = unpack([list(parent.params.values()) for parent in parents], self._n_members)
+        masks = unpack([list(parent.params.values()) for parent in parents], self.problem.n_members)
         places = pareto.crowded_order(np.array([parent.values for parent in parents])).argsort()
         return self._breeder.children(masks[self._breeder.tournaments(places)])
 
@@ -71,17 +66,14 @@ class BitChildren:
 class LinearSampler(optuna.samplers.NSGAIISampler):
     """NSGA-II that never rescans the study. Needs one process and no failed or enqueued trials."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._children = BitChildren(problem)
-        super().__init__(
-            population_size=problem.population_size, child_generation_strategy=self._children
-        )
-        self._size, self._space = problem.population_size, search_space(problem.n_members)
+    def __init__(self, children: Children) -> None:
+        self._children, self._size = children, children.problem.population_size
+        super().__init__(population_size=self._size, child_generation_strategy=children)
         self._finished: list[FrozenTrial] = []
         self._parents: dict[int, list[FrozenTrial]] = {0: []}
 
     def infer_relative_search_space(self, study: Any, trial: Any) -> dict[str, BaseDistribution]:
-        return dict(self._space)
+        return dict(self._children.space)
 
     def sample_relative(self, study: Any, trial: FrozenTrial, search_space: Any) -> dict[str, Any]:
         parents = self.get_parent_population(study, trial.number // self._size)

@@ -11,6 +11,11 @@ from filelock import FileLock
 
 DEFAULT_PORT = 5000
 _DATABASE, _ARTIFACTS = "mlflow.db", "mlruns"  # MLflow's own defaults, so `mlflow ui` finds them
+_ARTIFACT_PATHS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+}
 
 
 class Store:
@@ -38,8 +43,10 @@ class Store:
             return
         (self.root / _ARTIFACTS).mkdir(exist_ok=True)
         with FileLock(self.root / _ARTIFACTS / ".lock"):
-            if self.uri == self.own_uri:
-                self._create() if not self.database.exists() else self._follow_move()
+            if self.uri == self.own_uri and self.database.exists():
+                self._follow_move()
+            elif self.uri == self.own_uri:
+                self._create()
             yield
 
     def link(self, experiment_id: str, port: int = DEFAULT_PORT) -> str:
@@ -53,38 +60,26 @@ class Store:
         """Aside and then moved, since MLflow can't open a database that it half made."""
         from mlflow import MlflowClient
 
-        draft = self.root / _ARTIFACTS / f".draft-{os.getpid()}.db"
+        draft, copy = (self.root / _ARTIFACTS / f".draft-{os.getpid()}.{end}" for end in "ab")
+        MlflowClient(f"sqlite:///{draft.as_posix()}").search_experiments()
+        with closing(sqlite3.connect(draft)) as made, closing(sqlite3.connect(copy)) as closed:
+            made.backup(closed)  # MLflow never lets go of the file that it made
+        copy.replace(self.database)
         for leftover in draft.parent.glob(".draft-*"):
             leftover.unlink()
-        MlflowClient(f"sqlite:///{draft.as_posix()}").search_experiments()
-        with (
-            closing(sqlite3.connect(draft)) as made,
-            closing(sqlite3.connect(f"{draft}.copy")) as copy,
-        ):
-            made.backup(copy)
-        Path(f"{draft}.copy").replace(self.database)
 
     def _follow_move(self) -> None:
         """MLflow stores absolute artifact paths. Point them here if the folder has moved."""
-        here = (self.root / _ARTIFACTS).as_posix()
-        places = {
-            "experiments": "artifact_location",
-            "runs": "artifact_uri",
-            "logged_models": "artifact_location",
-        }
         with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
-            for number, location in database.execute(
-                "SELECT experiment_id, artifact_location FROM experiments"
-            ).fetchall():
-                new = f"{here}/{number}"
-                if (
-                    location != new
-                    and location.endswith(f"/{_ARTIFACTS}/{number}")
-                    and "://" not in location
-                ):
-                    for table, column in places.items():
-                        database.execute(
-                            f"UPDATE {table} SET {column} = ? || substr({column}, ?) "
-                            f"WHERE instr({column}, ?) = 1 AND experiment_id = ?",
-                            (new, len(location) + 1, location, number),
-                        )
+            query = "SELECT experiment_id, artifact_location FROM experiments"
+            for number, old in database.execute(query).fetchall():
+                new = self.root / _ARTIFACTS / str(number)
+                was_beside = Path(old).is_absolute() and Path(old).parts[-2:] == new.parts[-2:]
+                if not was_beside or Path(old) == new or not new.is_dir():
+                    continue
+                for table, column in _ARTIFACT_PATHS.items():
+                    database.execute(
+                        f"UPDATE {table} SET {column} = ? || substr({column}, ?) "
+                        f"WHERE instr({column}, ?) = 1 AND experiment_id = ?",
+                        (new.as_posix(), len(old) + 1, old, number),
+                    )
