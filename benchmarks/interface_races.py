@@ -124,5 +124,5 @@ def default_study(scratch, command):
         shutil.copytree(ROOT / name, project / name, dirs_exist_ok=True)
     for name in ("dvc.yaml", "params.yaml", ".dvcignore"):
         shutil.copy(ROOT / name, project)
-    _shell("git init -q && dvc init -qf && dvc config core.analytics false", project)
+    _shell("git init -q && dvc init -q -f && dvc config core.analytics false", project)
     return Race(lambda: _shell(command, project), once=True)

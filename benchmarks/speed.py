@@ -183,7 +183,7 @@ def _row(name, run, goals):
     ratios = []
     for rival, seconds in race.rivals.items():
         ratio = seconds / race.seconds
-        shown = f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.1f}"
+        shown = f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}"
         verdict = f" (target {goals[rival]})" if rival in goals else ""
         verdict += " **missed**" if ratio < goals.get(rival, 0) else " **slower**" * (ratio < 0.95)
         ratios.append(f"{rival}: {shown}{verdict}")

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coterie.compiled import Array
+from coterie.compiled import Array, in_threads
 
 MISSING = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
 # Among text these may be real values, such as the class "-".
@@ -37,8 +37,14 @@ def parse_numbers(table: pd.DataFrame) -> dict[str, Array]:
     """The columns that hold numbers. The whole table settles whether 1,234 is small or large."""
     numbers: dict[str, Array] = {}
     spelled: dict[str, tuple[pd.Series, list[str]]] = {}
-    for name, column in table.items():
-        if (plain := _plain_numbers(column)) is not None:
+    columns, casts = [column for _, column in table.items()], {}
+
+    def cast(part: slice) -> None:
+        casts.update({column.name: _plain_numbers(column) for column in columns[part]})
+
+    in_threads(cast, len(columns), grain=2**17 // (len(table) + 1) + 1)
+    for name, column in zip(table.columns, columns, strict=True):
+        if (plain := casts[name]) is not None:
             numbers[name] = plain
         elif marks := _notations(column):
             spelled[name] = _bare(text_of(column)), marks
@@ -61,7 +67,9 @@ def _plain_numbers(column: pd.Series) -> Array | None:
     if column.dtype.kind in "iuf":
         return column.to_numpy(float, na_value=np.nan)
     try:
-        return pc.cast(pa.array(column.astype("str")), pa.float64()).to_numpy(zero_copy_only=False)
+        return pc.cast(pa.array(column.array.astype("str", copy=False)), pa.float64()).to_numpy(
+            zero_copy_only=False
+        )
     except pa.ArrowInvalid:
         return None
 
@@ -128,4 +136,5 @@ def labels_of(column: pd.Series) -> pd.Series:
 
 
 def label_array(labels: pd.Series) -> Array:
-    return labels.to_numpy(int if labels.dtype.kind == "i" else str)
+    codes, distinct = pd.factorize(labels)
+    return np.array(distinct.tolist())[codes]

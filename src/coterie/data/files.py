@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 from python_calamine import CalamineError
 
+from coterie.compiled import Array
 from coterie.data.cells import MISSING, is_number, text_of
 
 MAX_BYTES = 2 * 10**9
@@ -184,22 +185,21 @@ def _with_header(cells: pd.DataFrame, known: Collection[str], header: bool | Non
     cells = _without_blanks(cells)
     if cells.empty:
         return cells
-    head = text_of(pd.Series(cells[:_HEAD].to_numpy().ravel())).to_numpy(object)
+    head = text_of(pd.Series(cells.iloc[:_HEAD].to_numpy().ravel())).to_numpy(object)
     head = head.reshape(-1, cells.shape[1])
     filled = pd.notna(head).sum(axis=1)
     first = int((filled > (filled.max() // 2 if filled.max() > 1 else 0)).argmax())
     if header is None:
-        header = _starts_with_header(pd.DataFrame(head[first:]), known)
+        header = _starts_with_header(head[first:], known)
     if header:
         names = [
             name if isinstance(name, str) else f"unnamed {at}"
             for at, name in enumerate(head[first])
         ]
-        repeats = cells.index[cells.iloc[:, -1] == cells.iloc[first, -1]]
-        repeats = repeats[
-            (cells.loc[repeats].fillna("") == cells.iloc[first].fillna("")).all(axis=1)
-        ]
-        cells = cells[first + 1 :].drop(repeats, errors="ignore")  # joined files repeat the header
+        heading, cells = cells.iloc[first], cells[first + 1 :]
+        if (suspects := cells.iloc[:, -1] == heading.iloc[-1]).any():  # joined files repeat it
+            repeated = (cells[suspects].fillna("") == heading.fillna("")).all(axis=1)
+            cells = cells.drop(repeated.index[repeated])
     else:
         names = [str(at) for at in range(cells.shape[1])]
         cells = cells[int((filled > min(1, filled.max() - 1)).argmax()) :]
@@ -210,6 +210,8 @@ def _with_header(cells: pd.DataFrame, known: Collection[str], header: bool | Non
 
 def _without_blanks(cells: pd.DataFrame) -> pd.DataFrame:
     """Drop empty rows, and the empty columns at either side."""
+    if all((cells.iloc[:, side].fillna("") != "").all() for side in (0, -1)):
+        return cells
     filled = (cells.notna() & (cells != "")).to_numpy()
     used = filled.any(axis=0).nonzero()[0]
     if len(used) == 0:
@@ -218,22 +220,24 @@ def _without_blanks(cells: pd.DataFrame) -> pd.DataFrame:
     return cells if filled.any(axis=1).all() else cells[filled.any(axis=1)]
 
 
-def _starts_with_header(head: pd.DataFrame, known: Collection[str]) -> bool:
-    first, below = head.iloc[0], head[1:]
-    numeric = is_number(pd.Series(head.to_numpy().ravel())).to_numpy(bool).reshape(head.shape)
-    recurs = (below == first).any().to_numpy()
-    words = first.notna().to_numpy() & ~numeric[0]
-    if (words & ~recurs & first.map(name_key).isin([*map(name_key, known)])).any():
+def _starts_with_header(head: Array, known: Collection[str]) -> bool:
+    first, below, keys = head[0], head[1:], {*map(name_key, known)}
+    recurs = (below == first).any(axis=0)
+    words = pd.notna(first) & ~is_number(pd.Series(first)).to_numpy(bool)
+    if any(name_key(name) in keys for name in first[words & ~recurs]):
         return True
     if len(below) == 0:
         return False
     if first.tolist() == [str(at) for at in range(len(first))]:
         return True
-    of_numbers = numeric[1:].sum(axis=0) > 0.8 * below.notna().sum().to_numpy()
+    numeric = is_number(pd.Series(below.ravel())).to_numpy(bool).reshape(below.shape)
+    of_numbers = numeric.sum(axis=0) > 0.8 * pd.notna(below).sum(axis=0)
     if of_numbers.any():
         return bool((words & ~recurs)[of_numbers].mean() >= 0.5)
-    categorical = (below.nunique() <= len(below) / 2).to_numpy()
+    categorical = (pd.DataFrame(below).nunique() <= len(below) / 2).to_numpy()
     fresh = ~recurs[categorical & words]
     if fresh.size == 0 or 0.5 < fresh.mean() < 1:
-        raise ValueError("can't tell whether the first row is a header; say so with header")
+        raise ValueError(
+            "can't tell whether the first row is a header; say so with --header or --no-header"
+        )
     return bool(fresh.all())

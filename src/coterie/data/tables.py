@@ -60,8 +60,10 @@ def read_table(path: Path, target: str, header: bool | None = None) -> Table:
     numbers = parse_numbers(others)
     features = {}
     for column in others:
-        values = pd.Series(numbers[column]) if column in numbers else text_of(others[column])
-        if column in numbers and np.isinf(values).any():
+        values = (
+            pd.Series(numbers[column], copy=False) if column in numbers else text_of(others[column])
+        )
+        if column in numbers and np.isinf(numbers[column]).any():
             raise ValueError(f"column {column!r} holds infinite values")
         unnamed = not cells.attrs.get("header", True) and column == cells.columns[0]
         if reason := uselessness(column, values, unnamed):
@@ -70,7 +72,9 @@ def read_table(path: Path, target: str, header: bool | None = None) -> Table:
             features[column] = values if column in numbers else one_spelling(values)
     if not features:
         raise ValueError(f"{path} has no usable column beside the target: {'; '.join(notes)}")
-    return Table(pd.DataFrame(features), label_array(labels), list(cells.columns), name, notes)
+    return Table(
+        pd.DataFrame(features, copy=False), label_array(labels), list(cells.columns), name, notes
+    )
 
 
 def read_predictions(
@@ -154,10 +158,13 @@ def find_column(cells: pd.DataFrame, wanted: str) -> str:
 
 def uselessness(name: str, values: pd.Series, unnamed_first: bool) -> str | None:
     """Why a model should not learn from this column, if so."""
+    start = values.to_numpy()[:100] if values.dtype.kind == "f" else np.zeros(1)
+    if (start % 1 > 0).any() and (start != start[0]).any():
+        return None  # measurements, and no need to look at them all
     present = values.dropna()
-    if values.nunique(dropna=False) < 2:
-        return "it has one value"
     distinct = present.nunique()
+    if distinct + (len(present) < len(values)) < 2:
+        return "it has one value"
     unique = distinct > max(0.9 * len(values), 10)
     if values.dtype.kind != "f":
         if present[:100].str.fullmatch(_DATE).all():
