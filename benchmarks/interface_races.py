@@ -118,11 +118,17 @@ def reporting(scratch):
     )
 
 
-def default_study(scratch, command):
+@cache
+def _project(scratch):
     project = scratch / "project"
     for name in ("src", "pipelines"):
-        shutil.copytree(ROOT / name, project / name, dirs_exist_ok=True)
+        shutil.copytree(ROOT / name, project / name)
     for name in ("dvc.yaml", "params.yaml", ".dvcignore"):
         shutil.copy(ROOT / name, project)
-    _shell("git init -q && dvc init -q -f && dvc config core.analytics false", project)
+    _shell("git init -q && dvc init -q && dvc config core.analytics false", project)
+    return project
+
+
+def default_study(scratch, command):
+    project = _project(scratch)
     return Race(lambda: _shell(command, project), once=True)

@@ -152,7 +152,7 @@ def interfaces(scratch):
         partial(races.default_study, scratch, "coterie run --out out"),
     )
     yield (
-        "dvc repro, the same, compiling included",
+        "dvc repro, the same",
         partial(races.default_study, scratch, "dvc repro"),
     )
     yield "dvc repro again", partial(races.default_study, scratch, "dvc repro")

@@ -36,7 +36,8 @@ def fitted(rule):
 
 
 def fixed(rule, supports):
-    return RULES[rule](Options()).supports(np.array([supports]), None).argmax()
+    answers = np.array(supports, float)[:, None]
+    return RULES[rule](Options()).fuse(lambda at, _: answers[at], len(answers), None).argmax()
 
 
 def test_fixed_rules():

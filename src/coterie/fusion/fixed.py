@@ -1,15 +1,17 @@
 """Rules that learn nothing (Kittler, Hatef, Duin and Matas, 1998)."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
 from coterie.compiled import Array
-from coterie.fusion.base import Rule, labels_of
+from coterie.fusion.base import Rule, labels_of, normalised
 from coterie.pool.neighbours import count_votes
 
 PROBABILITY_FLOOR = 1e-15  # in a product, so that one zero is not a veto
+_SAFE_FACTORS = 20  # floors that multiply without underflow
 
 
 class _Fixed(Rule):
@@ -21,35 +23,44 @@ class Majority(_Fixed):
         return count_votes(labels_of(probabilities), probabilities.shape[2])
 
 
-class Mean(_Fixed):
-    def supports(self, probabilities: Array, points: Any) -> Array:
-        return probabilities.sum(axis=1)
-
-
 class Median(_Fixed):
     def supports(self, probabilities: Array, points: Any) -> Array:
         ordered, size = np.sort(probabilities.swapaxes(1, 2).copy()), probabilities.shape[1]
         return ordered[..., size // 2] + ordered[..., (size - 1) // 2]
 
 
-class Minimum(_Fixed):
-    def supports(self, probabilities: Array, points: Any) -> Array:
-        return probabilities.min(axis=1)
+class _Folding(_Fixed):
+    """Takes in one member at a time, so memory doesn't grow with the pool."""
+
+    fold: ClassVar[np.ufunc]
+
+    def fuse(self, ask: Callable[[int, Any], Array], n_members: int, points: Any) -> Array:
+        supports = np.array(ask(0, slice(None)), float)
+        for member in range(1, n_members):
+            self.fold(supports, ask(member, slice(None)), out=supports)
+        return normalised(supports)
 
 
-class Maximum(_Fixed):
-    def supports(self, probabilities: Array, points: Any) -> Array:
-        return probabilities.max(axis=1)
+class Mean(_Folding):
+    fold = np.add
+
+
+class Minimum(_Folding):
+    fold = np.minimum
+
+
+class Maximum(_Folding):
+    fold = np.maximum
 
 
 class Product(_Fixed):
-    def supports(self, probabilities: Array, points: Any) -> Array:
-        logs = np.zeros(probabilities[:, 0].shape)
-        for start in range(0, probabilities.shape[1], 20):  # 20 floors multiply without underflow
-            product = np.ones(logs.shape)
-            for member in probabilities.swapaxes(0, 1)[start : start + 20]:
-                product *= np.maximum(member, PROBABILITY_FLOOR)
-            if probabilities.shape[1] <= 20:
-                return product
+    def fuse(self, ask: Callable[[int, Any], Array], n_members: int, points: Any) -> Array:
+        logs: Any = 0.0
+        for start in range(0, n_members, _SAFE_FACTORS):
+            product: Any = 1.0
+            for member in range(start, min(start + _SAFE_FACTORS, n_members)):
+                product *= np.maximum(ask(member, slice(None)), PROBABILITY_FLOOR, dtype=float)
+            if n_members <= _SAFE_FACTORS:
+                return normalised(product)
             logs += np.log(product)
         return softmax(logs, axis=1)
