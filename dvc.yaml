@@ -249,6 +249,7 @@ stages:
       - src/coterie/voting/tally.py
       - src/coterie/voting/votes.py
     outs:
+      - results/by-method: {persist: true, cache: false}
       - results/plots/fronts.csv: {persist: true, cache: false}
       - results/plots/curves.csv: {persist: true, cache: false}
     metrics:

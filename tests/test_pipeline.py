@@ -53,6 +53,7 @@ def test_a_second_repro_computes_nothing_and_adds_no_run(project):
     assert computed(sh("dvc repro", project)) == set()
     assert run_ids(project) == before
     assert sh("git status --porcelain", project) == ""
+    assert re.search(r"ga.json .* 120 ", sh("dvc metrics show results/by-method", project))
     assert "0 results added" in sh("coterie run params.yaml --out ../elsewhere", project)
 
 

@@ -24,6 +24,13 @@ def summarise(job: Job) -> None:
         name: own.curves(own.best)[["evaluated", "best_accuracy"]]
         for name, own in results.searches.items()
     }
+    # DVC prints a line per file, so only these give a table of methods that fits a terminal.
+    job.write(
+        {
+            f"by-method/{name}.json": json_bytes(own, versioned=False)
+            for name, own in metrics.items()
+        }
+    )
     job.write(
         {
             "selection.json": json_bytes(metrics, versioned=False),
