@@ -10,7 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from coterie.compiled import Array
-from coterie.pool.members import Members, Pool
+from coterie.pool.members import Members, Pool, unfrozen
+from coterie.pool.subspaces import RandomSubspacePool
 
 
 class PoolClassifier(ClassifierMixin, BaseEstimator):
@@ -43,6 +44,8 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         return pool
 
     def _checked(self, X: Any) -> Any:
+        if isinstance(unfrozen(self.pool), RandomSubspacePool):
+            check_array(X)  # as the pool does, also in columns that no kept member reads
         width = getattr(self, "n_features_in_", None)
         plain = type(X) is np.ndarray and X.shape[1:] == (width,) and len(X) > 0
         if plain and hasattr(self, "members_") and not hasattr(self, "feature_names_in_"):
