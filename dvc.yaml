@@ -16,6 +16,7 @@ stages:
     deps:
       - results/inputs/data.json
       - src/coterie/checks.py
+      - src/coterie/arrays.py
       - src/coterie/compiled.py
       - src/coterie/data/cells.py
       - src/coterie/data/contours.py
@@ -46,6 +47,7 @@ stages:
       - results/inputs/data.json
       - results/data
       - src/coterie/checks.py
+      - src/coterie/arrays.py
       - src/coterie/compiled.py
       - src/coterie/data/contours.py
       - src/coterie/data/encoding.py
@@ -87,6 +89,7 @@ stages:
     deps:
       - results/data
       - src/coterie/checks.py
+      - src/coterie/arrays.py
       - src/coterie/compiled.py
       - src/coterie/data/contours.py
       - src/coterie/data/encoding.py
@@ -115,6 +118,7 @@ stages:
       - results/data
       - results/predictions.npz
       - src/coterie/checks.py
+      - src/coterie/arrays.py
       - src/coterie/compiled.py
       - src/coterie/data/contours.py
       - src/coterie/data/encoding.py
@@ -178,6 +182,7 @@ stages:
     deps:
       - results/inputs/tasks.json
       - src/coterie/checks.py
+      - src/coterie/arrays.py
       - src/coterie/compiled.py
       - src/coterie/data/cells.py
       - src/coterie/data/contours.py
@@ -210,6 +215,7 @@ stages:
     deps:
       - results/members
       - src/coterie/checks.py
+      - src/coterie/arrays.py
       - src/coterie/compiled.py
       - src/coterie/fusion
       - src/coterie/lanes.py
@@ -232,6 +238,7 @@ stages:
       - results/references
       - results/methods
       - src/coterie/checks.py
+      - src/coterie/arrays.py
       - src/coterie/compiled.py
       - src/coterie/data/labels.py
       - src/coterie/data/splits.py
@@ -263,6 +270,7 @@ stages:
       - results/data
       - results/methods
       - src/coterie/checks.py
+      - src/coterie/arrays.py
       - src/coterie/compiled.py
       - src/coterie/data/cells.py
       - src/coterie/data/contours.py
@@ -308,6 +316,7 @@ stages:
       - results/rules.json
       - results/model.json
       - src/coterie/checks.py
+      - src/coterie/arrays.py
       - src/coterie/compiled.py
       - src/coterie/data/labels.py
       - src/coterie/data/splits.py

@@ -8,7 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coterie.compiled import Array, in_threads
+from coterie.arrays import Array
+from coterie.compiled import in_threads
 
 MISSING = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
 # Among text these may be real values, such as the class "-".

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from coterie.compiled import Array, inlined, kernel
+from coterie.arrays import Array
+from coterie.compiled import inlined, kernel
 
 SIZE = 132
 

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.data.features import digit_features
 
 MAX_CATEGORIES = 32  # per text column; rarer values share one

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 from python_calamine import CalamineError
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.data.cells import MISSING, is_number, text_of
 
 MAX_BYTES = 2 * 10**9

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from coterie.compiled import Array, kernel
+from coterie.arrays import Array
+from coterie.compiled import kernel
 
 _SIDE, _GRID, _DIRECTIONS = 32, 6, 8
 SIZE = _DIRECTIONS * _GRID**2

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow.csv
 from PIL import Image, UnidentifiedImageError
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.data.sources import mnist_sample
 
 TRAINING_SERIES, TEST_SERIES = (0, 1, 2, 3), 7

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coterie.compiled import Array, kernel
+from coterie.arrays import Array
+from coterie.compiled import kernel
 
 CODE = np.int16
 MAX_CLASSES = 1_000

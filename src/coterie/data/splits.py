@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 
 
 def stratified_parts(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.data.cells import (
     label_array,
     labels_of,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.utils import gen_batches
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.fusion.base import Validation, normalised, one_hot
 from coterie.fusion.blend import Blend
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.fusion.base import Validation, WeightingRule, one_hot
 from coterie.fusion.stabilizer import Stabilizer
 

@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.metaestimators import available_if
 
+from coterie.arrays import Array
 from coterie.checks import require_choice, require_count
-from coterie.compiled import Array
 from coterie.data.encoding import TableEncoder
 from coterie.fusion.base import Options, Validation, WeightingRule, normalised
 from coterie.fusion.instability import STEP, instabilities, scales_of

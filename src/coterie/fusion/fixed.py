@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import softmax
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.fusion.base import Rule, labels_of, normalised
 from coterie.pool.neighbours import count_votes
 

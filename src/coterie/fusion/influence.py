@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie.compiled import Array, in_threads, inlined, one_blas_thread, summing_kernel
+from coterie.arrays import Array
+from coterie.compiled import in_threads, inlined, one_blas_thread, summing_kernel
 
 _CUTOFF = 40.0  # an object whose Gaussian is under exp(-40) of the nearest one's has no weight
 _BATCH_PAIRS = 2**17

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 
+from coterie.arrays import Array
 from coterie.checks import require_count
-from coterie.compiled import Array
 from coterie.data.encoding import numbers_of, numeric_columns
 from coterie.pool.members import Members, unfrozen
 from coterie.pool.subspaces import Subspace, probabilities_of

@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.cluster import KMeans
 
-from coterie.compiled import Array, kernel
+from coterie.arrays import Array
+from coterie.compiled import kernel
 from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
 from coterie.pool.neighbours import Neighbours
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
 
 

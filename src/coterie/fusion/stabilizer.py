@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.fusion.base import Validation, WeightingRule, one_hot
 from coterie.fusion.influence import Influence
 from coterie.pool.neighbours import Neighbours

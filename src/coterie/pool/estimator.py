@@ -9,7 +9,7 @@ from sklearn.utils import Tags, check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.pool.members import Members, Pool, unfrozen
 from coterie.pool.subspaces import RandomSubspacePool
 

@@ -12,8 +12,8 @@ from sklearn.utils import _safe_indexing as take_rows  # public, despite its nam
 from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
 
+from coterie.arrays import Array
 from coterie.checks import require_count
-from coterie.compiled import Array
 from coterie.data.labels import CODE, encode_labels
 from coterie.data.splits import repeat_groups, stratified_parts
 from coterie.pool.neighbours import NeighbourClassifier

@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from coterie.arrays import Array
 from coterie.checks import require_count
-from coterie.compiled import Array, in_threads, kernel, one_blas_thread
+from coterie.compiled import in_threads, kernel, one_blas_thread
 from coterie.pool import tree
 
 _CHUNK = 2**22  # query values rotated at a time

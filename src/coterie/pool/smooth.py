@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 from sklearn.utils import gen_batches
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 
 
 class _Probabilistic(ClassifierMixin, BaseEstimator):

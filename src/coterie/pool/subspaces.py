@@ -9,8 +9,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from coterie.arrays import Array
 from coterie.checks import require_count
-from coterie.compiled import Array
 from coterie.data.labels import CODE
 from coterie.pool.neighbours import NeighbourClassifier, Neighbours, count_votes
 

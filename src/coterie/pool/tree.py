@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coterie.compiled import Array, inlined, kernel
+from coterie.arrays import Array
+from coterie.compiled import inlined, kernel
 from coterie.lanes import (
     FLOATS,
     greater,

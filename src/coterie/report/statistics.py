@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.study.fusion_rules import ORACLE, task_means
 from coterie.study.results import MethodResult
 

@@ -1,6 +1,6 @@
 """The simple genetic algorithm, with one goal (Tremblay, Sabourin and Maupin, 2004)."""
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.search.operators import Breeder
 from coterie.search.problem import Problem
 

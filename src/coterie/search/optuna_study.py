@@ -11,7 +11,7 @@ import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.quiet import quiet_optuna
 from coterie.search import pareto
 from coterie.search.operators import Breeder

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from coterie.compiled import Array, kernel
+from coterie.arrays import Array
+from coterie.compiled import kernel
 
 
 def ranks(points: Array) -> Array:

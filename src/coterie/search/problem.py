@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.voting.diversity import LEAST_DIVERSE, Failures
 from coterie.voting.scores import Scorer, Scores
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.search.problem import Problem
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from coterie.arrays import Array
 from coterie.checks import require_choice, require_count
-from coterie.compiled import Array
 from coterie.search import pareto
 from coterie.search.inputs import member_names, scorer_for, search_and_choice_sets
 from coterie.search.methods import METHODS

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from coterie.arrays import Array
 from coterie.checks import require_choice
-from coterie.compiled import Array
 from coterie.pool.estimator import PoolClassifier
 from coterie.pool.members import Members
 from coterie.search.selection import check_options, select

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.data.labels import encode_labels
 from coterie.data.splits import stratified_parts
 from coterie.search.selection import select

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.study.running.files import json_bytes, npz_bytes, parquet_bytes, read_json, read_npz
 
 SCORED_SETS = ("optimization", "validation", "test")

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 from tqdm import tqdm
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.data.features import digit_features
 from coterie.data.images import TEST_SERIES, TRAINING_SERIES, Digits
 from coterie.data.splits import balanced_parts, stratified_parts

@@ -9,7 +9,7 @@ import numpy as np
 import skops.io
 from skops.io.exceptions import UntrustedTypesFoundException
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.data.encoding import DigitEncoder
 from coterie.data.files import read_cells
 from coterie.data.images import ink_high, read_images

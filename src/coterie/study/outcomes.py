@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.search.inputs import scorer_for
 from coterie.study.dataset import SCORED_SETS
 from coterie.study.running.files import json_bytes, npz_bytes, read_json, read_npz

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from coterie.arrays import Array
 from coterie.checks import require_count
-from coterie.compiled import Array
 from coterie.data.encoding import TableEncoder
 from coterie.data.features import FAMILIES
 from coterie.pool.members import Members, Pool

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.data.features import FAMILIES
 from coterie.data.images import open_digits
 from coterie.data.labels import encode_labels

@@ -8,7 +8,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.pool.neighbours import NeighbourClassifier
 from coterie.study.dataset import SCORED_SETS, Dataset
 from coterie.study.outcomes import method_files, outcome_files, replication_folder, scorers_of

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.study.outcomes import MEASURES, best_outcome, replication_folder
 from coterie.study.running.files import read_json, read_npz
 from coterie.study.settings import Settings

@@ -4,7 +4,7 @@ from typing import Any
 
 import optuna
 
-from coterie.compiled import Array
+from coterie.arrays import Array
 from coterie.pool.members import Members
 from coterie.pool.models import MODELS, make_model
 from coterie.quiet import quiet_optuna

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie.compiled import Array, in_threads, kernel
+from coterie.arrays import Array
+from coterie.compiled import in_threads, kernel
 from coterie.data.labels import CODE
 from coterie.voting.scores import MAX_VOTES, Scorer
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from coterie.compiled import Array, kernel
+from coterie.arrays import Array
+from coterie.compiled import kernel
 from coterie.data.labels import encode_labels
 from coterie.lanes import WORDS, count_bits, load
 from coterie.voting.votes import Votes

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coterie.arrays import Array
 from coterie.checks import require_choice
-from coterie.compiled import Array, in_threads, kernel
+from coterie.compiled import in_threads, kernel
 
 METRICS = ("accuracy", "balanced_accuracy", "log_loss")
 MAX_MEMBERS = 5_000

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coterie.compiled import Array, inlined, kernel
+from coterie.arrays import Array
+from coterie.compiled import inlined, kernel
 from coterie.lanes import WORDS, and_not, count_bits, load, lowest_bit, store
 
 _BLOCK = 64 * WORDS

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie.compiled import Array, kernel
+from coterie.arrays import Array
+from coterie.compiled import kernel
 from coterie.data.labels import encode_labels
 from coterie.voting.scores import Scorer
 from coterie.voting.tally import pack, tally
