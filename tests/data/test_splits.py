@@ -3,7 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coterie.data.splits import balanced_parts, repeat_groups, stratified_parts
+from coterie.data.splits import (
+    balanced_parts,
+    folds,
+    joined_groups,
+    repeat_groups,
+    stratified_parts,
+)
 
 
 @given(st.lists(st.integers(1, 60), min_size=2, max_size=6), st.integers(0, 99))
@@ -37,3 +43,22 @@ def test_balanced_parts_nest_and_refuse_too_much():
     assert (labels[long[1]] == 3).sum() == 25
     with pytest.raises(ValueError, match="class 3 has 40"):
         balanced_parts(labels, [50, 40], np.random.default_rng(0))
+
+
+def test_rows_that_share_any_grouping_are_joined():
+    joined = joined_groups(["a", "a", "b", "c", "c", "d"], None, [1, 2, 2, 3, 4, 5])
+    assert joined.tolist() == [0, 0, 0, 1, 1, 2]
+    assert joined_groups(None, None) is None
+    with pytest.raises(ValueError, match="missing"):
+        joined_groups(["a", None])
+
+
+@given(st.integers(2, 6), st.integers(0, 99))
+def test_folds_test_each_row_once_and_part_no_group(count, seed):
+    rng = np.random.default_rng(seed)
+    truth, groups = rng.integers(3, size=90), rng.integers(20, size=90)
+    pairs = folds(truth, count, rng, groups)
+    assert sorted(np.concatenate([test for _, test in pairs])) == list(range(90))
+    for train, test in pairs:
+        assert len(train) + len(test) == 90
+        assert not set(groups[train]) & set(groups[test])

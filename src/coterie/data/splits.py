@@ -5,8 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from coterie.arrays import Array
+from coterie.checks import require_count
+
+Fold = tuple[Array, Array]  # the rows to train on, and the rows to test on
 
 
 def stratified_parts(
@@ -34,6 +40,31 @@ def stratified_parts(
     starts = np.cumsum(rows[dealt]) - rows[dealt]
     part_of[dealt] = np.searchsorted(np.round(np.cumsum(sizes)), starts, side="right")
     return [np.flatnonzero(part_of[group_of] == part) for part in range(len(sizes))]
+
+
+def folds(
+    truth: Array, count: int, rng: np.random.Generator, groups: Array | None = None
+) -> list[Fold]:
+    """Stratified folds that test every row once, and keep the rows of a group together."""
+    require_count("cv", count, 2)
+    parts = stratified_parts(truth, [len(truth) / count] * count, rng, groups)
+    if max(map(len, parts)) == len(truth):
+        raise ValueError("cross-validation needs at least two groups of rows of similar size")
+    return [(np.delete(np.arange(len(truth)), test), test) for test in parts if len(test)]
+
+
+def joined_groups(*groupings: ArrayLike | None) -> Array | None:
+    """Group numbers under which rows that share any of the groupings stay together."""
+    codes = [pd.factorize(np.asarray(own))[0] for own in groupings if own is not None]
+    if not codes:
+        return None
+    if any(own.min() < 0 for own in codes):
+        raise ValueError("groups has missing values")
+    size = len(codes[0])
+    # Each row is linked to the first row of each of its groups.
+    firsts = np.concatenate([np.unique(own, return_index=True)[1][own] for own in codes])
+    links = np.ones(len(firsts), bool), (np.tile(np.arange(size), len(codes)), firsts)
+    return connected_components(sparse.coo_array(links, (size, size)), directed=False)[1]
 
 
 def repeat_groups(X: Any) -> Array | None:
