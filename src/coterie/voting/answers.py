@@ -1,0 +1,73 @@
+"""The members' answers, and the rows that they are judged on.
+
+A pool's answers are one array, in one of three forms: (rows, members) integers are class codes,
+(rows, members) floats are the second of two classes' probabilities, and (rows, members, classes)
+are the probabilities of all classes.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from coterie.arrays import Array
+
+MAX_MEMBERS = 5_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A pool's answers with the true class codes. Rows of one group are not independent."""
+
+    answers: Array
+    truth: Array
+    n_classes: int
+    weights: Array | None = None
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(
+            self,
+            answers=self.answers[rows],
+            truth=self.truth[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    @property
+    def n_members(self) -> int:
+        return self.answers.shape[1]
+
+    @property
+    def class_totals(self) -> Array:
+        return np.bincount(self.truth, self.weights, self.n_classes)
+
+    def of_members(self, members: Any) -> Self:
+        return replace(self, answers=self.answers[:, members])
+
+
+def require_few_members(count: int) -> None:
+    if count > MAX_MEMBERS:
+        raise ValueError(f"found {count:,} members; the limit is {MAX_MEMBERS:,}")
+
+
+def are_codes(answers: Array) -> bool:
+    return answers.ndim == 2 and answers.dtype.kind != "f"
+
+
+def as_codes(answers: Array) -> Array:
+    """Answers of any form as (rows, members) class codes: each member's most probable class."""
+    if answers.ndim == 3:
+        return answers.argmax(axis=2)
+    return answers if are_codes(answers) else (answers > 0.5).astype(np.int16)
+
+
+def as_probabilities(answers: Array, n_classes: int, dtype: Any = float) -> Array:
+    """Answers of any form as (rows, members, classes) probabilities. A label is one-hot."""
+    if are_codes(answers):
+        return (answers[:, :, None] == np.arange(n_classes)).astype(dtype)
+    shares = answers.astype(dtype, copy=False)
+    return shares if shares.ndim == 3 else np.stack([1 - shares, shares], axis=2)

@@ -1,0 +1,52 @@
+"""What the members cost, and how much an ensemble may."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from coterie.arrays import Array
+
+_FLAT_SHARE = 0.75  # of an average member's charge, which even a free member pays
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Each member's cost, and the limits on an ensemble's size and total cost."""
+
+    costs: Array
+    max_members: int
+    max_cost: float = np.inf
+
+    @cached_property
+    def charges(self) -> Array:
+        """How much each member must gain, as a multiple of what one of average cost must."""
+        affordable = self.costs[self.costs <= self.max_cost]
+        if not affordable.any():
+            return np.where(self.costs > 0, 1.0, _FLAT_SHARE)
+        return _FLAT_SHARE + (1 - _FLAT_SHARE) * self.costs / affordable.mean()
+
+    def cost(self, ensembles: Array) -> Array:
+        """The cost of each of (ensembles, members) votes. A member is paid for once."""
+        return np.where(ensembles > 0, self.costs, 0).sum(axis=-1)
+
+    def room_for(self, members: Any) -> Array:
+        """(members,) booleans: who can join the members at these positions."""
+        members = np.asarray(members, np.intp)
+        room = self.costs[members].sum() + self.costs <= self.max_cost
+        room[members] = False
+        return room & (len(members) < self.max_members)
+
+    def trim(self, masks: Array, places: Array) -> Array:
+        """Masks within `max_cost`: members stay by rising place for as long as it lasts."""
+        if self.max_cost == np.inf:
+            return masks
+        affordable = self.costs <= self.max_cost
+        masks = masks & affordable
+        order = np.where(affordable, np.broadcast_to(places, masks.shape), np.inf).argsort(axis=1)
+        kept = np.take_along_axis(masks, order, axis=1)
+        kept[:, 0] |= ~kept.any(axis=1)
+        kept &= (kept * self.costs[order]).cumsum(axis=1) <= self.max_cost
+        np.put_along_axis(masks, order, kept, axis=1)
+        return masks
