@@ -3,9 +3,7 @@ import pandas as pd
 import pytest
 from helpers import SHARED, customers, needs_shared
 
-from coterie.data.files import read_cells
-from coterie.data.schema import TableSchema
-from coterie.data.tables import read_predictions, read_table
+from coterie.data.tables import load_table
 
 TABLE = customers()
 CSV = TABLE.to_csv(index=False)
@@ -52,7 +50,7 @@ def assert_is_the_table(table):
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_everyday_csv(spelling, tmp_path):
     (tmp_path / "t.CSV").write_bytes(SPELLINGS[spelling])
-    assert_is_the_table(read_table(tmp_path / "t.CSV", "OUTCOME"))
+    assert_is_the_table(load_table(tmp_path / "t.CSV", "OUTCOME"))
 
 
 def test_other_formats(tmp_path):
@@ -73,7 +71,7 @@ def test_other_formats(tmp_path):
         "t.data": "last",
         "t.arff": "-1",
     }.items():
-        assert_is_the_table(read_table(tmp_path / name, target))
+        assert_is_the_table(load_table(tmp_path / name, target))
 
 
 @needs_shared
@@ -97,7 +95,7 @@ def test_other_formats(tmp_path):
     ],
 )
 def test_uci_tables(name, target, shape, classes):
-    table = read_table(SHARED / "tables" / name, target)
+    table = load_table(SHARED / "tables" / name, target)
     assert (table.features.shape, len(set(table.labels))) == (shape, classes)
 
 
@@ -122,13 +120,13 @@ def test_uci_tables(name, target, shape, classes):
 def test_the_cause_is_named(text, target, message, tmp_path):
     (tmp_path / "t.csv").write_text(text, "utf-8")
     with pytest.raises(ValueError, match=message):
-        read_table(tmp_path / "t.csv", target)
+        load_table(tmp_path / "t.csv", target)
 
 
 def test_short_codes_keep_their_case_and_zeros(tmp_path):
     (tmp_path / "t.csv").write_text("x,letter,code\n" + "1,a,007\n2,A,7\n" * 5)
-    assert set(read_table(tmp_path / "t.csv", "letter").labels) == {"a", "A"}
-    assert set(read_table(tmp_path / "t.csv", "code").labels) == {"007", "7"}
+    assert set(load_table(tmp_path / "t.csv", "letter").labels) == {"a", "A"}
+    assert set(load_table(tmp_path / "t.csv", "code").labels) == {"007", "7"}
 
 
 @pytest.mark.parametrize(
@@ -140,19 +138,12 @@ def test_short_codes_keep_their_case_and_zeros(tmp_path):
     ],
 )
 def test_new_rows_are_read_as_the_training_rows_were(text, tmp_path):
-    schema = TableSchema(list(TABLE), "outcome").fit(TABLE[["spend", "visits", "plan"]])
+    (tmp_path / "t.csv").write_text(CSV, "utf-8")
+    schema = load_table(tmp_path / "t.csv", "outcome").schema
     (tmp_path / "new.csv").write_text(text)
     expected = pd.DataFrame({"spend": [1200.5], "visits": [np.nan], "plan": ["pro"]})
     pd.testing.assert_frame_equal(
-        schema.transform(read_cells(tmp_path / "new.csv", list(TABLE))), expected
+        schema.transform(schema.read(tmp_path / "new.csv")), expected
     )
     with pytest.raises(ValueError, match="lacks these columns: visits"):
         schema.transform(expected.drop(columns="visits"))
-
-
-def test_predictions_match_the_target_however_they_are_spelled(tmp_path):
-    (tmp_path / "p.csv").write_text("id,y,a,b,score\n0,1,1.0,2,0.3\n1,2,2.0,2,0.9\n2,1,1.0,3,0.5\n")
-    predictions, truth, notes = read_predictions(tmp_path / "p.csv", "y")
-    assert predictions.to_dict("list") == {"a": [1, 2, 1], "b": [2, 2, 3]}
-    assert truth.tolist() == [1, 2, 1]
-    assert len(notes) == 2

@@ -10,7 +10,7 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow.csv
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from coterie.arrays import Array
 from coterie.data.sources import mnist_sample
@@ -52,9 +52,17 @@ def read_images(path: Path) -> Array:
             case ".npy":
                 return ink_high(np.load(path))
         with Image.open(path) as picture:
-            paper = Image.new("RGBA", picture.size, "white")
-            grey = Image.alpha_composite(paper, picture.convert("RGBA")).convert("L")
-        return ink_high(np.asarray(grey)[None])
+            return ink_high(_grey(picture)[None])
+
+
+def _grey(picture: Image.Image) -> Array:
+    """A picture as a viewer shows it: upright, on white, in 256 shades."""
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith(("I", "F")):  # Pillow would clip deeper shades, not scale them
+        shades = np.asarray(picture, float)
+        return np.rint(shades * 255 / (np.abs(shades).max() or 1)).astype(np.float32)
+    paper = Image.new("RGBA", picture.size, "white")
+    return np.asarray(Image.alpha_composite(paper, picture.convert("RGBA")).convert("L"))
 
 
 def ink_high(images: Array) -> Array:

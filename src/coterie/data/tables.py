@@ -1,6 +1,6 @@
 """A user's table as features and classes."""
 
-import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,25 +8,22 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
-from coterie.data.cells import (
-    label_array,
-    labels_of,
-    one_spelling,
-    parse_numbers,
-    spelling_key,
-    text_of,
-)
-from coterie.data.files import name_key, read_cells
-from coterie.data.labels import MAX_CLASSES
+from coterie.data.cells import number_of, text_of
+from coterie.data.columns import Column, categories, date_column, read_column, read_numbers
+from coterie.data.encoding import MAX_CATEGORIES, require_moderate, require_room
+from coterie.data.files import read_cells
+from coterie.data.headers import find_column
+from coterie.data.roles import read_groups, read_labels, read_times, read_weights
+from coterie.data.schema import TableSchema
+from coterie.data.screening import holds_dates, judge, sample_of
 from coterie.data.sources import SCIKIT_LEARN_TABLES, locate
 
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row|unnamed:? ?\d+)|.*[a-z](Id|ID)"
+_DATE_HINT = (
+    "Column {0!r} holds dates. If the model is for later rows, score it on later rows: --time {1}"
 )
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = (
-    rf"(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
-    rf"|{_MONTH} \d{{1,2}},? \d{{2,4}})([ T,].*)?"
+_GROUP_HINT = (
+    "Rows share values of column {0!r}, as those of one customer or patient would. "
+    "If the model is for new ones, score it on new ones: --group {1}"
 )
 
 
@@ -36,144 +33,148 @@ class Table:
     labels: Array
     columns: list[str]  # all of the file's, in order
     target: str
-    notes: list[str]  # on what was left out
+    notes: list[str]  # on what was left out, merged or guessed
+    hints: list[str]  # on columns that may make a score on random rows too good
+    schema: TableSchema  # reads new rows in the same way
+    groups: Array | None = None
+    times: Array | None = None
+    weights: Array | None = None
 
 
-def load_table(source: str, target: str | None, header: bool | None = None) -> Table:
-    """A named table, or a file."""
+def load_table(
+    source: str | Path,
+    target: str | None,
+    header: bool | None = None,
+    *,
+    drop: Collection[str] = (),
+    keep: Collection[str] = (),
+    group: str | None = None,
+    time: str | None = None,
+    weight: str | None = None,
+    as_given: bool = False,
+) -> Table:
+    """Read a file or a named table, and decide what each column is.
+
+    Rows without a class are left out, and so are ids, dates and constant columns; `drop` and
+    `keep` overrule that. The `group`, `time` and `weight` columns are no features unless kept.
+    `as_given` is for models that are trained already: it leaves out and merges nothing unasked.
+    """
+    cells, target = _cells(str(source), target, header)
+    columns, notes = list(cells.columns), list(cells.attrs["notes"])
+    labels, labelled = read_labels(cells[target], notes, merge=not as_given)
+    if as_given and labels.dtype.kind == "U" and set(np.unique(labels)) == {"False", "True"}:
+        labels = labels == "True"  # as pandas gave them to those models
+    cells = cells if labelled.all() else cells[labelled].reset_index(drop=True)
+    group, time, weight = (own and find_column(cells, own) for own in (group, time, weight))
+    drop, keep = ({find_column(cells, name) for name in names} for names in (drop, keep))
+    if target in {*drop, *keep, group, time, weight}:
+        raise ValueError(f"column {target!r} is the target, and can't have another role")
+    if both := sorted(drop & keep):
+        raise ValueError(f"column {both[0]!r} is both dropped and kept")
+    unused = {group: "it is the group", time: "it is the time", weight: "it is the weight"}
+    unused |= dict.fromkeys(drop, "you dropped it")
+    unused = {name: unused[name] for name in columns if name in unused and name not in keep}
+    notes += [f"left out column {name!r}: {reason}" for name, reason in unused.items()]
+    hints: list[str] = []
+    found = _features(cells.drop(columns=[target, *unused]), labels, keep, as_given, notes, hints)
+    if not found:
+        raise ValueError(f"{source} has no usable column beside the target: {'; '.join(notes)}")
+    if not as_given and any("values" in how for how, _ in found):
+        widths = (min(len(how.get("values", "1")), MAX_CATEGORIES) for how, _ in found)
+        require_room(len(cells), sum(widths))
+    return Table(
+        pd.DataFrame({how["name"]: values for how, values in found}, copy=False),
+        labels,
+        columns,
+        target,
+        notes,
+        [] if group or time else hints,
+        TableSchema(columns, target, [how for how, _ in found], cells.attrs["header"]),
+        read_groups(cells[group], notes) if group else None,
+        read_times(cells[time], notes) if time else None,
+        read_weights(cells, weight) if weight else None,
+    )
+
+
+def _cells(source: str, target: str | None, header: bool | None) -> tuple[pd.DataFrame, str]:
     if source in SCIKIT_LEARN_TABLES:
         from sklearn import datasets
 
-        X, y = getattr(datasets, f"load_{source}")(return_X_y=True, as_frame=True)
-        return Table(X.astype(float), y.to_numpy(), [*X.columns, "target"], "target", [])
+        cells = getattr(datasets, f"load_{source}")(as_frame=True).frame
+        cells.attrs = {"header": True, "notes": [], "curated": True}
+        return cells, "target"
     if target is None:
         raise ValueError(
             f"name the class column of {source} with --target, or target in the settings"
         )
-    return read_table(locate(source), target, header)
+    cells = read_cells(locate(source), [target], header)
+    return cells, find_column(cells, target)
 
 
-def read_table(path: Path, target: str, header: bool | None = None) -> Table:
-    """Rows without a class, and columns of ids, dates or one value, are left out and noted."""
-    cells, name, labels, notes = read_labelled(path, target, header)
-    others = cells.drop(columns=name)
-    numbers = parse_numbers(others)
-    features = {}
-    for column in others:
-        values = (
-            pd.Series(numbers[column], copy=False) if column in numbers else text_of(others[column])
-        )
-        if column in numbers and np.isinf(numbers[column]).any():
-            raise ValueError(f"column {column!r} holds infinite values")
-        unnamed = not cells.attrs.get("header", True) and column == cells.columns[0]
-        if reason := uselessness(column, values, unnamed):
-            notes.append(f"left out column {column!r}: {reason}")
-        else:
-            features[column] = values if column in numbers else one_spelling(values)
-    if not features:
-        raise ValueError(f"{path} has no usable column beside the target: {'; '.join(notes)}")
-    return Table(
-        pd.DataFrame(features, copy=False), label_array(labels), list(cells.columns), name, notes
+def _features(
+    cells: pd.DataFrame,
+    labels: Array,
+    keep: Collection[str],
+    as_given: bool,
+    notes: list[str],
+    hints: list[str],
+) -> list[tuple[Column, Array]]:
+    """Each column that a model should learn from: how it is read, and its values."""
+    attrs, found = cells.attrs, []
+    changes = np.flatnonzero(labels[1:] != labels[:-1])
+    by_class = len(changes) < len(labels) / 4 and len(changes) < 2 * len(
+        set(labels[changes][:9999])
     )
-
-
-def read_predictions(
-    path: Path, target: str, header: bool | None = None
-) -> tuple[pd.DataFrame, Array, list[str]]:
-    """A table with a column of labels per model: those columns, the true labels, and notes."""
-    cells, name, labels, notes = read_labelled(path, target, header)
-    truth = label_array(labels)
-    spellings = {spelling_key(label): label for label in np.unique(truth).tolist()}
-    spellings |= {str(label): label for label in np.unique(truth).tolist()}
-    models = {}
-    for column in cells.columns.drop(name):
-        codes, distinct = pd.factorize(cells[column], use_na_sentinel=False)
-        text = text_of(pd.Series(distinct))
-        text = text.str.replace(r"^\+|[.,]0+$", "", regex=True) if truth.dtype.kind == "i" else text
-        said = [spellings.get(own, spellings.get(spelling_key(own))) for own in text]
-        known = np.array([label is not None for label in said])
-        if _ID_NAME.fullmatch(column) or known[codes].mean() <= 0.5:
-            notes.append(f"left out column {column!r}: it doesn't hold the target's classes")
+    numbers = read_numbers(
+        cells[[name for name in cells if as_given or not _is_code(cells[name], notes)]], notes
+    )
+    for name, column in cells.items():
+        how, values = numbers.get(name, ({"name": name, "kind": "text"}, None))
+        seen = column if values is None else pd.Series(values, copy=False)
+        reason, is_group = judge(name, seen, by_class, name == "0" and not attrs["header"])
+        hint = _GROUP_HINT if is_group else ""
+        if dates := holds_dates(name, seen):
+            reason, hint = "it holds dates", _DATE_HINT
+        hints += [hint.format(name, repr(name) if " " in name else name)] * bool(hint)
+        if values is None and not (dates or as_given or name in keep):
+            _refuse_stray_words(name, column)
+        if reason and not (as_given or name in keep or "curated" in attrs):
+            notes.append(f"left out column {name!r}: {reason}")
             continue
-        if text.isna().any():
-            raise ValueError(f"model {column!r} has no prediction in some rows")
-        own = pd.Series(said, dtype=object).fillna(text).astype(str)
-        models[column] = own.to_numpy(object)[codes]
-    if not models:
-        raise ValueError(
-            f"no column of {path} holds predicted classes of {name!r}; "
-            "for probabilities, call coterie.select from Python"
-        )
-    table = pd.DataFrame(models, dtype=object)
-    try:
-        return table.astype(int if truth.dtype.kind == "i" else object), truth, notes
-    except ValueError as error:
-        raise ValueError(
-            f"the classes are whole numbers, but a prediction is not: {error}"
-        ) from None
+        if values is None:
+            if not as_given:
+                how = date_column(name, column) if dates else categories(name, column, notes)
+            values = read_column(how, column)
+        if values.dtype.kind == "f" and not as_given:
+            require_moderate(values[:, None], [name])
+        if len(present := np.flatnonzero(pd.notna(values[:1000]))) and how["kind"] != "date":
+            how["example"] = np.asarray(values[present[:1]]).item()
+        found.append((how, values))
+    return found
 
 
-def read_labelled(
-    path: Path, target: str, header: bool | None
-) -> tuple[pd.DataFrame, str, pd.Series, list[str]]:
-    """The cells of the rows that have a class, the target's name, its labels, and notes."""
-    cells = read_cells(path, [target], header)
-    name = find_column(cells, target)
-    labels = labels_of(cells[name])
-    notes = []
-    if missing := int(labels.isna().sum()):
-        notes.append(f"left out {missing:,} rows with no {name!r}")
-        cells, labels = cells[labels.notna()].reset_index(drop=True), labels.dropna()
-    sizes = labels.value_counts()
-    if len(sizes) < 2:
-        found = f"a single class, {sizes.index[0]}" if len(sizes) else "no values"
-        raise ValueError(f"the target {name!r} has {found}; at least two classes are needed")
-    if len(sizes) > 20 and sizes.median() < 3:
-        raise ValueError(
-            f"the target {name!r} has {len(sizes):,} different values in {len(labels):,} rows: "
-            "it looks continuous, or like an id, not like classes"
-        )
-    if len(sizes) > MAX_CLASSES:
-        raise ValueError(f"the target has {len(sizes):,} classes; the limit is {MAX_CLASSES:,}")
-    return cells, name, labels, notes
+def _is_code(column: pd.Series, notes: list[str]) -> bool:
+    """Whether a typed file declares the column as categories, or as text with few values."""
+    if "separator" in column.attrs or column.dtype not in ("str", "category"):
+        return False
+    sample = sample_of(column)
+    if not sample or {text.lower() for text in sample} <= {"true", "false"}:
+        return False
+    is_code = column.dtype == "category" or column.nunique() <= MAX_CATEGORIES
+    if column.dtype == "str" and all(number_of(text) is not None for text in sample):
+        kind = "categories" if is_code else "numbers"
+        notes.append(f"column {column.name!r} has numbers stored as text; read them as {kind}")
+    return is_code
 
 
-def find_column(cells: pd.DataFrame, wanted: str) -> str:
-    """By name, whatever its case; else "first", "last", or a position counted from 0."""
-    names = list(cells.columns)
-    alike = [name for name in names if name_key(name) == name_key(wanted)]
-    if wanted in names or len(alike) == 1:
-        return wanted if wanted in names else alike[0]
-    position = {"first": "0", "last": "-1"}.get(wanted, wanted)
-    if re.fullmatch(r"-?\d+", position) and -len(names) <= int(position) < len(names):
-        return names[int(position)]
-    shown = ", ".join(names if len(names) <= 20 else [*names[:10], "...", *names[-10:]])
-    hint = (
-        ""
-        if cells.attrs.get("header", True)
-        else " (it has no header: use first, last or one of these)"
-    )
-    raise ValueError(f"the table has no column {wanted!r}{hint}; its columns are {shown}")
-
-
-def uselessness(name: str, values: pd.Series, unnamed_first: bool) -> str | None:
-    """Why a model should not learn from this column, if so."""
-    start = values.to_numpy()[:100] if values.dtype.kind == "f" else np.zeros(1)
-    if (start % 1 > 0).any() and (start != start[0]).any():
-        return None  # measurements, and no need to look at them all
-    present = values.dropna()
-    distinct = present.nunique()
-    if distinct + (len(present) < len(values)) < 2:
-        return "it has one value"
-    unique = distinct > max(0.9 * len(values), 10)
-    if values.dtype.kind != "f":
-        if present[:100].str.fullmatch(_DATE).all():
-            return "it holds dates"
-        is_id = unique
-    elif (present % 1 == 0).all():
-        counter = distinct == len(values) == present.max() - present.min() + 1
-        is_id = unique and (unnamed_first or counter)
-    else:
-        return None
-    named = _ID_NAME.fullmatch(name) and distinct > min(32, len(values) / 2)
-    return "it looks like an id" if is_id or named else None
+def _refuse_stray_words(name: str, column: pd.Series) -> None:
+    """Many numbers and a few words are a typing error or a code, and only the user knows which."""
+    sample = [number_of(text) is not None for text in sample_of(column)]
+    if column.dtype != "category" and sum(sample) > max(10, 0.8 * len(sample)):
+        for cell in (cell for cell in column.unique() if number_of(cell) is None):
+            raise ValueError(
+                f"column {name!r} holds numbers, but also {text_of(cell)!r}; fix or empty that "
+                "cell, or name the column in --keep to use it as categories, or in --drop"
+            )
+        if "separator" in column.attrs or column.nunique() > MAX_CATEGORIES:
+            raise ValueError(f"column {name!r} mixes decimal points and decimal commas")

@@ -1,0 +1,104 @@
+"""Where a table starts in a grid of cells, and what its columns are called."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from coterie.data.cells import MISSING, number_of, text_of
+
+HEAD = 60  # rows that show the layout
+
+
+def name_key(name: object) -> str:
+    """Column names match whatever their case and spacing."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFC", str(name))).strip().casefold()
+
+
+def find_column(table: pd.DataFrame, wanted: str) -> str:
+    """By name, whatever its case; else "first", "last", or a position counted from 0."""
+    names, wanted = list(table.columns), str(wanted)
+    alike = [name for name in names if name_key(name) == name_key(wanted)]
+    if wanted in names or len(alike) == 1:
+        return wanted if wanted in names else alike[0]
+    position = {"first": "0", "last": "-1"}.get(wanted, wanted)
+    if re.fullmatch(r"-?\d+", position) and -len(names) <= int(position) < len(names):
+        return names[int(position)]
+    shown = ", ".join(names if len(names) <= 20 else [*names[:10], "...", *names[-10:]])
+    hint = "" if table.attrs["header"] else " (it has no header: use first, last or one of these)"
+    raise ValueError(f"the table has no column {wanted!r}{hint}; its columns are {shown}")
+
+
+def with_header(
+    grid: pd.DataFrame, known: Collection[str], header: bool | None, every_row: bool
+) -> pd.DataFrame:
+    """The grid without the titles above it and the empty margins around it, and with names."""
+    if grid.empty or grid.iloc[-1].isna().all():
+        grid = grid[: max(np.flatnonzero(grid.notna().any(axis=1)), default=-1) + 1]
+    head = [[text_of(cell) for cell in row] for row in grid[:HEAD].to_numpy(object).tolist()]
+    if not head:
+        return grid
+    filled = np.array([sum(map(bool, row)) for row in head])
+    first = int((filled > filled.max() // 2).argmax())
+    named = [at for at in range(first, min(first + 10, len(head))) if _names(head, at, known)]
+    if header is None:
+        header = bool(named) or _looks_like_header(head[first], head[first + 1 :])
+    if header:
+        first = max(named, key=filled.__getitem__, default=first)
+        names = [name or f"unnamed {at}" for at, name in enumerate(head[first])]
+    else:
+        names, misfits = [str(at) for at in range(grid.shape[1])], grid.attrs.get("misfits", 0)
+        if misfits and (every_row or filled[:misfits].max() > filled.max() // 2):
+            raise ValueError(f"the first row doesn't have {len(names)} cells: {head[0][:9]}")
+        first = 0 if every_row else max(misfits, int((filled > min(1, filled.max() - 1)).argmax()))
+    table, notes = grid[first + header :], list(grid.attrs.get("notes", []))
+    if titles := [" ".join(row).strip() for row in head[:first] if any(row)]:
+        notes.append(f"left out {len(titles)} lines above the table, from {titles[0][:80]!r}")
+    if (
+        header
+        and (alike := table.iloc[:, -1].isin([grid.iloc[first, -1]]).to_numpy(copy=True)).any()
+    ):
+        alike[alike] = (table[alike].fillna("") == grid.iloc[first].fillna("")).all(axis=1)
+        table = table[~alike]  # joined files repeat the header
+        notes += [f"left out {alike.sum()} repeats of the header"] * bool(alike.any())
+    table = table.set_axis(names, axis=1).reset_index(drop=True)
+    for side in (0, -1) if header or not every_row else ():
+        while table.shape[1] > 1 and not head[first][side] and table.iloc[:, side].isna().all():
+            table = table.iloc[:, 1:] if side == 0 else table.iloc[:, :-1]
+            head[first].pop(side)
+    table.attrs = grid.attrs | {"header": header, "notes": notes}
+    return table if header else table.set_axis(names[: table.shape[1]], axis=1)
+
+
+def _names(head: list[list[str]], at: int, known: Collection[str]) -> bool:
+    """Whether a row has all the known names, or one that is a word and no value of its column."""
+    row, keys = head[at], {*map(name_key, known)}
+    return (len(keys) > 1 and keys <= {*map(name_key, row)}) or any(
+        name_key(cell) in keys
+        and number_of(cell) is None
+        and all(other[place] != cell for other in head[at + 1 :] if other != row)
+        for place, cell in enumerate(row)
+    )
+
+
+def _looks_like_header(first: list[str], below: list[list[str]]) -> bool:
+    """Names are words above numbers, or words that their columns never repeat."""
+    if not below or first == [str(at) for at in range(len(first))]:
+        return bool(below)
+    over_numbers, over_categories = [], []
+    for name, *column in zip(first, *below, strict=True):
+        present = [cell for cell in column if cell not in MISSING]
+        is_word = number_of(name) is None
+        if sum(number_of(cell) is not None for cell in present) > 0.8 * len(present):
+            over_numbers.append(is_word and name not in column)
+        elif is_word and len(set(present)) <= len(column) / 2:
+            over_categories.append(name not in column)
+    if over_numbers or all(cell in MISSING for cell in first):
+        return 2 * sum(over_numbers) >= max(len(over_numbers), 1)
+    if not over_categories or 0.5 < np.mean(over_categories) < 1:
+        raise ValueError(
+            "can't tell whether the first row is a header; say so with --header or --no-header"
+        )
+    return all(over_categories)
