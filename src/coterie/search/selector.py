@@ -75,21 +75,21 @@ class EnsembleSelector(PoolClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         passed = ("method", "objective", "max_members", "metric", "population_size", "generations")
         options = {name: getattr(self, name) for name in passed}
         check_options(**options)
         require_choice("voting", self.voting, ("hard", "soft"))
         rng = np.random.default_rng(self.random_state)
-        pool = self._open_pool(X, y, rng)
-        answers = pool.held_out(Members.probabilities if self._soft else Members.codes, self.cv)
+        pool = self._open_pool(X, y, sample_weight, groups, rng)
+        answers = pool.held_out(Members.probabilities if self._soft else Members.codes)
         classes = np.arange(len(pool.classes))
-        selection = select(answers, pool.truth, classes=classes, random_state=rng, **options)
+        selection = select(answers, pool.truth[pool.tested], classes=classes, random_state=rng, **options)
         self.support_, self.weights_ = selection.support, selection.weights[selection.support]
         self._votes = selection.ensembles[selection.candidates["chosen"]][0, selection.support]
         scores = selection.candidates.drop(columns=["members", "names"])
         self.candidates_ = {name: scores[name].to_numpy() for name in scores}
-        self.members_ = pool.train(keep=np.flatnonzero(self.support_))
+        self.members_ = pool.train([pool.names[at] for at in np.flatnonzero(self.support_)])
         self.names_ = list(self.members_.estimators)
         return self
 
