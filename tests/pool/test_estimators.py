@@ -138,8 +138,12 @@ def test_data_frames_with_text_and_members_that_pick_columns(make):
         [make_pipeline(picker, LogisticRegression()), make_pipeline(picker, GaussianNB())]
     ).fit(table, y)
     assert model.score(table, y) > 0.8
-    with pytest.raises(ValueError, match=r"same order(.|\n)*'plan'"):
-        model.predict(table[table.columns[::-1]])
+    for columns in (table.columns[::-1], ["plan", "spend"]):
+        np.testing.assert_array_equal(
+            model.predict_proba(table[columns]), model.predict_proba(table)
+        )
+    with pytest.raises(ValueError, match="'plan'"):
+        model.predict(table.drop(columns="plan"))
 
 
 @both

@@ -82,7 +82,9 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         # Another estimator of this kind stands for the members that it would keep.
         inner = self.pool if isinstance(self.pool, PoolClassifier) else self
         cv = inner.cv if isinstance(self.cv, Integral) else self.cv
-        pool = Pool(inner.pool, X, y, rng, cv=cv, weights=weights, groups=groups, n_jobs=self.n_jobs)
+        pool = Pool(
+            inner.pool, X, y, rng, cv=cv, weights=weights, groups=groups, n_jobs=self.n_jobs
+        )
         if inner is not self:
             pool.names = inner._kept_names(pool, rng)
         self.classes_ = pool.classes

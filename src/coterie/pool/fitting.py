@@ -62,7 +62,11 @@ def _with_class_weights(
     for key, weights in copy.get_params().items():
         if not key.endswith("class_weight") or not isinstance(weights, dict):
             continue
-        if by_position and not set(weights) <= set(labels) and set(weights) <= {*range(len(labels))}:
+        if (
+            by_position
+            and not set(weights) <= set(labels)
+            and set(weights) <= {*range(len(labels))}
+        ):
             weights = {labels[code]: weight for code, weight in weights.items()}
         if set(weights) <= set(labels):
             own = {new: weights[label] for label, new in renamed.items() if label in weights}

@@ -51,7 +51,9 @@ class Members:
     def answers(self, X: Any, kind: Kind) -> Array:
         query = Query(self, as_rows(X), kind)
         shape = len(self), query.n_rows
-        answers = np.empty(shape, CODE) if kind == "codes" else np.empty((*shape, len(self.classes)))
+        answers = (
+            np.empty(shape, CODE) if kind == "codes" else np.empty((*shape, len(self.classes)))
+        )
         for member in range(len(self)):
             answers[member] = query(member)
         return answers.swapaxes(0, 1)

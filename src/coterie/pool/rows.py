@@ -18,7 +18,9 @@ def as_rows(X: Any) -> Any:
         return X
     if isinstance(X, list | tuple):
         cells = np.asarray(X, object)
-        if cells.ndim == 2 and all(isinstance(cell, int | float | np.number) for cell in cells.flat):
+        if cells.ndim == 2 and all(
+            isinstance(cell, int | float | np.number) for cell in cells.flat
+        ):
             return np.asarray(X)
     return indexable(X)[0]
 

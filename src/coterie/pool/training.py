@@ -51,7 +51,8 @@ class Pool:
         self.X, self.y, self.weights, self.cv = X, y, weights, cv
         self._rng, self._given_groups, self._n_jobs = rng, groups, n_jobs
         self._used = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-        self._maker, self._members = None, self._open(pool, seed=int(rng.integers(2**31)))
+        self._maker: Any = None
+        self._members = self._open(pool, seed=int(rng.integers(2**31)))
         self.listed = list(self._members)
         self.names = [name for name in self.listed if not listing.is_dropped(self._members[name])]
         if not self.names:
