@@ -6,11 +6,9 @@ from contextlib import contextmanager
 
 import optuna
 
-from coterie.shared_setting import SharedSetting
-
 
 @contextmanager
-def _silence() -> Iterator[None]:
+def quiet_optuna() -> Iterator[None]:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -19,10 +17,3 @@ def _silence() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(verbosity)
-
-
-_QUIET = SharedSetting(_silence)
-
-
-def quiet_optuna() -> SharedSetting:
-    return _QUIET

@@ -1,0 +1,1 @@
+"""The model file and its migration, and applying a model to a user's rows."""

@@ -1,0 +1,115 @@
+"""Saving and loading models."""
+
+import os
+import uuid
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+from coterie.serving.archive import FORMAT, archive_bytes, read_content, read_packed
+from coterie.serving.names import dotted, find, name_of, untrusted
+from coterie.serving.packing import pack, unpack
+
+
+def save_model(model: Any, path: str | Path) -> None:
+    """Write a fitted estimator to a file, which appears whole or not at all.
+
+    The file holds only what predicts, and equal models give equal bytes. If loading it will need
+    `trusted=`, a warning says with what.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> path = getfixture("tmp_path") / "model.skops"
+    >>> save_model(GaussianNB().fit([[0], [1], [8], [9]], ["a", "a", "b", "b"]), path)
+    >>> load_model(path).predict([[7]]).tolist()
+    ['b']
+    """
+    path, content = Path(path), model_bytes(model)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def model_bytes(model: Any) -> bytes:
+    """The content of the file that `save_model` writes."""
+    packed = pack(model)
+    if to_trust := untrusted(packed.names):
+        warnings.warn(
+            "the model holds types that coterie can't vouch for. Load it with "
+            f"load_model(path, trusted={[dotted(name) for name in to_trust]})",
+            stacklevel=3,
+        )
+    return archive_bytes(packed, to_trust)
+
+
+def types_to_trust(model: Any) -> list[str]:
+    """What `load_model` will need in `trusted=`."""
+    return [dotted(name) for name in untrusted(pack(model).names)]
+
+
+def load_model(path: str | Path, *, trusted: Iterable[str | type] = ()) -> Any:
+    """Read a saved model, without running code from the file.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file from `save_model` or a run's `model.skops`, of this or an earlier version.
+    trusted : list of classes, functions or their dotted names
+        What the file may hold beyond the estimators of coterie, scikit-learn, LightGBM and
+        XGBoost, such as your own members' classes. Whatever is named here may run.
+    """
+    with Path(path).open("rb") as file:
+        with _damage_named(path):
+            archive = ZipFile(file)
+            version, content = read_content(archive)
+        if version not in (1, FORMAT):
+            raise ValueError(f"{path} has format {version}; this coterie reads up to {FORMAT}")
+        with _damage_named(path):
+            if version == 1:
+                from coterie.serving import format_1, skops_nodes
+
+                names = skops_nodes.names_in(content["model"])
+            else:
+                packed = read_packed(archive, content)
+                names = packed.names
+            foreign = untrusted(names)
+        given = _given(trusted)
+        if refused := [dotted(name) for name in foreign if dotted(name) not in given]:
+            raise ValueError(
+                f"refusing to load {path}: it holds types that may run any code. If you trust the "
+                f"file, call load_model(path, trusted={[*given, *refused]})"
+            )
+        with _damage_named(path):
+            named = {name: given.get(dotted(name)) or find(name) for name in names}
+            if version == 1:
+                return skops_nodes.read(archive, content["model"], named, format_1.revive)
+            return unpack(packed, [named[name] for name in names])
+
+
+def _given(trusted: Iterable[str | type]) -> dict[str, Any]:
+    """By dotted name: the class or function itself, if that is what was given."""
+    listed: Iterable[Any] = [trusted] if isinstance(trusted, str | type) else trusted or ()
+    return dict(
+        (own, None) if isinstance(own, str) else (dotted(name_of(own)), own) for own in listed
+    )
+
+
+@contextmanager
+def _damage_named(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ValueError(f"{path} needs a module that isn't installed: {error}") from error
+    except Exception as error:  # damage can surface as any error of zipfile, NumPy or a member
+        raise ValueError(f"{path} is not a coterie model, or it is damaged: {error}") from error

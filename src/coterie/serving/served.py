@@ -1,0 +1,71 @@
+"""What MLflow runs to serve a logged model. A copy of coterie's code travels with the model."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coterie.serving.model_file import load_model
+from coterie.serving.rows import predictions, takes_cells, takes_images
+
+MODEL, EXAMPLE, TRUSTED = "model.skops", "example.skops", "trusted.json"
+
+
+class Served:
+    """Gives a request's rows the types that JSON or CSV lost, which the example still has."""
+
+    def __init__(self, model: Any, example: Any) -> None:
+        self.model, self.example = model, example
+
+    def predict(self, rows: Any) -> pd.DataFrame:
+        return predictions(self.model, self._typed(rows))
+
+    def get_raw_model(self) -> Any:
+        return self.model
+
+    def _typed(self, rows: Any) -> Any:
+        if takes_cells(self.model):
+            return rows
+        if takes_images(self.model):
+            from coterie.data.images import ink_high
+
+            return ink_high(np.array(rows.tolist()) if rows.dtype == object else rows)
+        if isinstance(self.example, pd.DataFrame):
+            return pd.DataFrame({n: _like(rows[str(n)], own) for n, own in self.example.items()})
+        if self.example.ndim == 1:  # documents
+            return np.ravel(rows)
+        if isinstance(rows, pd.DataFrame):
+            example = pd.DataFrame(self.example).infer_objects()
+            columns = zip(rows.items(), example.items(), strict=True)
+            rows = pd.DataFrame({at: _like(column, own) for (_, column), (at, own) in columns})
+            return rows.to_numpy()
+        return rows
+
+
+def _like(column: pd.Series, example: pd.Series) -> pd.Series:
+    dtype = example.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        known = dtype.categories
+        values = _like(column.astype(object), known.to_series())
+        unseen = values[values.notna() & ~values.isin(known)].unique()
+        return values.astype(pd.CategoricalDtype([*known, *unseen], dtype.ordered))
+    if dtype.kind == "M":
+        return pd.to_datetime(column, format="ISO8601").astype(dtype)
+    if dtype.kind not in "buif":
+        return column.astype(object).where(column.notna(), np.nan).astype(dtype)
+    try:
+        numbers = pd.to_numeric(column)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"column {example.name!r} should hold numbers: {error}") from None
+    if dtype.kind == "f":
+        return numbers.astype(dtype)
+    fits = numbers.notna().all() and (numbers == numbers.round().astype(dtype)).all()
+    return numbers.astype(dtype if fits else float)
+
+
+def _load_pyfunc(folder: str) -> Served:
+    """MLflow calls this. It runs the logged code anyway, so the model may say what it trusts."""
+    trusted = json.loads(Path(folder, TRUSTED).read_text())
+    return Served(*(load_model(Path(folder, name), trusted=trusted) for name in (MODEL, EXAMPLE)))

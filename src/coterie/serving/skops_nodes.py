@@ -1,0 +1,109 @@
+"""Reads a model that skops wrote object by object, as in format 1.
+
+skops itself would look for our classes where they were then, and build trees without our checks.
+"""
+
+import io
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+from scipy import sparse
+
+from coterie.serving.archive import array_in
+from coterie.serving.names import public_module
+from coterie.serving.states import Parts, build
+
+Node = dict[str, Any]
+_PLAIN_NODES = {"JsonNode", "NdArrayNode", "DTypeNode", "BytesNode", "BytearrayNode"}
+_COLLECTIONS = {"ListNode": list, "TupleNode": tuple, "SetNode": set}
+_SEARCH_TREES = {"KDTree", "BallTree"}  # planted anew, so they are never read
+
+
+def names_in(node: Node) -> list[str]:
+    """The classes and functions that reading will need."""
+    return sorted({_name(own) for own in _nodes(node) if own["__loader__"] not in _PLAIN_NODES})
+
+
+def read(archive: ZipFile, root: Node, named: dict[str, Any], revive: Callable[..., Any]) -> Any:
+    """`revive(kind, state)` builds each object that has attributes."""
+    built: dict[int, Any] = {}
+
+    def value_of(node: Node) -> Any:
+        if node["__id__"] not in built:
+            built[node["__id__"]] = None if node["__class__"] in _SEARCH_TREES else make(node)
+        return built[node["__id__"]]
+
+    def make(node: Node) -> Any:
+        content, kind = node.get("content"), named.get(_name(node))
+        match node["__loader__"]:
+            case "JsonNode":
+                return json.loads(content)
+            case "TypeNode" | "FunctionNode":
+                return kind
+            case "ListNode" | "TupleNode" | "SetNode" as loader:
+                return _COLLECTIONS[loader](map(value_of, content))
+            case "DictNode":
+                keys = zip(value_of(node["key_types"]), content.items(), strict=True)
+                pairs = [(_key(text, key), value_of(own)) for key, (text, own) in keys]
+                return dict(pairs) if kind is dict else build(Parts(False, kind, pairs=pairs))
+            case "DefaultDictNode":
+                return kind(value_of(content["default_factory"]), value_of(content["main"]))
+            case "NdArrayNode" if node["type"] == "json":
+                cells = np.fromiter(map(value_of, content), object, len(content))
+                return cells if len(value_of(node["shape"])) == 1 else np.array([*cells], object)
+            case "NdArrayNode":
+                array = array_in(archive.read(node["file"]))
+                return array if node["__class__"] == "ndarray" else array[()]
+            case "DTypeNode":
+                return value_of(content).dtype
+            case "MaskedArrayNode":
+                return np.ma.MaskedArray(value_of(content["data"]), value_of(content["mask"]))
+            case "SparseMatrixNode":
+                matrix = sparse.load_npz(io.BytesIO(archive.read(node["file"])))
+                return build(Parts(False, type(matrix), state=vars(matrix)))
+            case "BytesNode" | "BytearrayNode":
+                return bytearray(archive.read(node["file"]))
+            case "SliceNode":
+                return slice(content["start"], content["stop"], content["step"])
+            case "PartialNode":
+                function, args, options = (value_of(content[k]) for k in ("func", "args", "kwds"))
+                return partial(function, *args, **options)
+            case "RandomStateNode":
+                return build(Parts(True, np.random.RandomState, (), value_of(content)))
+            case "RandomGeneratorNode":
+                return np.random.default_rng(0)  # used in training only
+            case "TreeNode" | "LossNode":
+                args = value_of(node["__reduce__"]["args"])
+                return build(Parts(True, kind, args, value_of(content) or None))
+            case "ConstructorFromReduceNode":
+                return build(Parts(True, kind, value_of(content)))
+            case "ObjectNode":
+                return revive(kind, content and value_of(content))
+        raise ValueError(f"it holds a {node['__loader__']}")
+
+    return value_of(root)
+
+
+def _nodes(value: Any) -> Iterator[Node]:
+    if isinstance(value, dict) and isinstance(value.get("__loader__"), str):
+        if value["__class__"] in _SEARCH_TREES:
+            return
+        yield value
+    for own in value.values() if isinstance(value, dict) else value:
+        if isinstance(own, dict | list):
+            yield from _nodes(own)
+
+
+def _name(node: Node) -> str:
+    module = node["__module__"]
+    module = "coterie" if module.startswith("coterie.") else public_module(module)
+    return f"{module}:{node['__class__']}"
+
+
+def _key(text: str, kind: type) -> Any:
+    """A dictionary's key, which JSON turned into text."""
+    return kind(text) if issubclass(kind, str) else kind(json.loads(text))
