@@ -13,6 +13,7 @@ from coterie.search.problem import OBJECTIVES, masks_of
 P, Y = noisy_votes(400, 14, 4, error=0.6)
 VALIDATION = noisy_votes(300, 14, 4, seed=1, error=0.6)
 every_method = pytest.mark.parametrize("method", METHODS)
+every_search = pytest.mark.parametrize("method", [name for name in METHODS if name != "blend"])
 
 
 def run(method, predictions=P, y=Y, **options):
@@ -25,7 +26,7 @@ def run(method, predictions=P, y=Y, **options):
     return select(predictions, y, method=method, **defaults | options)
 
 
-@every_method
+@every_search
 @pytest.mark.parametrize("most", [None, 1, 4])
 def test_history_candidates_and_choice_are_true(method, most):
     result = run(method, max_members=most)
@@ -76,7 +77,7 @@ def test_probabilities(method, metric):
     assert run(method, shares, Y + 1, validation=None, metric=metric).support[2]
 
 
-@every_method
+@every_search
 def test_global_validation_finds_the_best_of_all_evaluated(method):
     result = run(method, global_validation=True, rounds=1)
     everything = Votes(*VALIDATION).score(masks_of(result.history["members"]))
@@ -92,6 +93,7 @@ def test_the_front_reaches_the_best_value_of_the_second_goal(method, objective):
     )
     lower = {
         "cardinality",
+        "cost",
         "min_ambiguity",
         "q",
         "correlation",

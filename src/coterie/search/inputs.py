@@ -1,90 +1,119 @@
-"""Users' predictions, checked and turned into a scorer for the search and one for the choice."""
+"""A call of `select`, checked: its rows, its options and its budget."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from coterie.arrays import Array
-from coterie.data.labels import encode_labels
-from coterie.data.splits import stratified_parts
-from coterie.voting.averages import Averages
-from coterie.voting.scores import Scorer
-from coterie.voting.votes import Votes
+from coterie.checks import require_choice, require_count
+from coterie.search.layout import Layout
+from coterie.search.methods import METHODS
+from coterie.search.objectives import OBJECTIVES
+from coterie.search.splitting import Splitter
+from coterie.voting.answers import Rows, checked_weights
+from coterie.voting.budget import Budget
+from coterie.voting.metrics import Metric, metric_of
 
-CHOICE_SHARE = 1 / 3  # of the rows, held out when no validation set is given
-
-
-def scorer_for(answers: Array, truth: Array, metric: str) -> Scorer:
-    """Votes for (samples, members) labels, means for (samples, members, classes) probabilities."""
-    return (Averages if answers.ndim == 3 else Votes)(answers, truth, metric=metric)
+EARLY_EXIT_SPARSITY = 0.5  # members that few rows ask for cost little
 
 
-def member_names(predictions: Any) -> list[Any]:
-    if not isinstance(predictions, pd.DataFrame):
-        return list(range(np.shape(predictions)[1]))
-    if predictions.columns.has_duplicates:
-        repeated = list(predictions.columns[predictions.columns.duplicated()])
-        raise ValueError(f"members need different names, but these repeat: {repeated}")
-    return list(predictions.columns)
+@dataclass(frozen=True)
+class Task:
+    """What every method works from."""
+
+    layout: Layout
+    rows: Rows
+    validation: Rows | None
+    splitter: Splitter
+    metric: Metric
+    budget: Budget
+    has_costs: bool
+    early_exit: float | None
+
+    @property
+    def sparsity(self) -> float:
+        return EARLY_EXIT_SPARSITY if self.early_exit else 1.0
+
+    @property
+    def all_rows(self) -> Rows:
+        """With the validation rows, and without the groups."""
+        if self.validation is None:
+            return self.rows
+        return self.rows.followed_by(self.validation)
 
 
-def search_and_choice_sets(
-    predictions: Any, y: Any, validation: Any, classes: Any, rng: np.random.Generator
-) -> list[tuple[Array, Array]]:
-    """Two (answers, truth) pairs, with labels as class codes."""
-    given = [(predictions, y)]
-    if validation is not None:
-        given.append((_aligned(validation[0], predictions), validation[1]))
-    answers, labels = ([np.asarray(pair[at]) for pair in given] for at in (0, 1))
-    for table, column in zip(answers, labels, strict=True):
-        if table.ndim not in (2, 3) or 0 in table.shape:
-            raise ValueError(
-                "predictions must be (samples, members) labels or (samples, members, classes) "
-                f"probabilities, not {table.shape}"
-            )
-        if table.shape[1:] != answers[0].shape[1:]:
-            raise ValueError(f"validation has shape {table.shape}, unlike {answers[0].shape}")
-        if column.shape != table.shape[:1]:
-            raise ValueError(f"predictions have {len(table)} rows, but y has shape {column.shape}")
-    if answers[0].ndim == 3:
-        truths = _positions(labels, classes, answers[0].shape[2])
-    else:
-        _, codes = encode_labels(*answers, *labels)
-        answers, truths = codes[: len(given)], codes[len(given) :]
-        if (
-            not np.isin(truths[0], answers[0][:, 0]).any()
-            and not np.isin(answers[0], truths[0]).any()
-        ):
-            raise ValueError("the predictions and y have no label in common")
-    if validation is not None:
-        return list(zip(answers, truths, strict=True))
-    size = len(truths[0])
-    if size < 2:
-        raise ValueError("selection needs at least 2 rows, to search on some and choose on others")
-    held = max(1, round(size * CHOICE_SHARE))
-    parts = stratified_parts(truths[0], [size - held, held], rng)
-    return [(answers[0][rows], truths[0][rows]) for rows in parts]
-
-
-def _aligned(validation: Any, predictions: Any) -> Any:
-    if not (isinstance(validation, pd.DataFrame) and isinstance(predictions, pd.DataFrame)):
-        return validation
-    if unmatched := set(member_names(validation)) ^ set(member_names(predictions)):
-        raise ValueError(f"these members are in only one of the two sets: {list(unmatched)}")
-    return validation[predictions.columns]
-
-
-def _positions(labels: list[Array], classes: Any, n_columns: int) -> list[Array]:
-    """Each label's column among the probabilities."""
-    found, codes = encode_labels(*labels)
-    if classes is None:
-        counted_from_zero = found.dtype.kind in "iu" and found[0] == 0 and found[-1] < n_columns
-        classes = np.arange(n_columns) if counted_from_zero else found
-    columns = pd.Index(classes).get_indexer(found)
-    if len(classes) != n_columns or columns.min() < 0:
+def check_options(
+    method: str,
+    objective: str,
+    max_members: int | None,
+    metric: Any,
+    population_size: int,
+    generations: int,
+    max_cost: float | None = None,
+    early_exit: float | None = None,
+) -> None:
+    """Refuse bad options of `select`, before any work is done."""
+    require_choice("method", method, ["auto", *METHODS])
+    require_choice("objective", objective, OBJECTIVES)
+    metric_of(metric)
+    require_count("population_size", population_size, 2)
+    require_count("generations", generations, 1)
+    if max_members is not None:
+        require_count("max_members", max_members, 1)
+    if max_cost is not None and not (isinstance(max_cost, Real) and float(max_cost) >= 0):
+        raise ValueError(f"max_cost must be a number of at least 0, not {max_cost!r}")
+    if early_exit is not None and not (isinstance(early_exit, Real) and 0 <= float(early_exit) < 1):
         raise ValueError(
-            f"can't match y's {len(found)} classes to {n_columns} columns of probabilities; "
-            "name the columns with classes="
+            f"early_exit must be a share of the rows from 0 to under 1, such as 0.002, "
+            f"not {early_exit!r}"
         )
-    return [columns[own] for own in codes]
+
+
+def rows_of(
+    layout: Layout,
+    what: str,
+    predictions: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> Rows:
+    answers, truth = layout.answers(predictions, what=what), layout.codes(y, "y")
+    if truth.shape != answers.shape[:1]:
+        raise ValueError(f"{what} have {len(answers)} rows, but y has shape {truth.shape}")
+    if groups is not None:
+        if np.shape(groups) != truth.shape:
+            raise ValueError(
+                f"there are {len(truth)} rows, but groups has shape {np.shape(groups)}"
+            )
+        groups = pd.factorize(np.asarray(groups))[0]
+        if groups.min() < 0:
+            raise ValueError("groups has missing values")
+    weights = checked_weights(sample_weight, len(truth))
+    return Rows(answers, truth.astype(np.intp), len(layout.classes), weights, groups)
+
+
+def budget_of(
+    names: list[Any], costs: Any, max_members: int | None, max_cost: float | None
+) -> Budget:
+    # A Series of costs is by name too, unless its index only counts the rows.
+    if isinstance(costs, pd.Series) and not isinstance(costs.index, pd.RangeIndex):
+        costs = costs.to_dict() if names != list(range(len(names))) else costs
+    if isinstance(costs, Mapping):
+        if missing := [name for name in names if name not in costs]:
+            raise ValueError(f"costs has nothing for the members {missing}")
+        costs = [costs[name] for name in names]
+    costs = np.ones(len(names)) if costs is None else np.asarray(costs, float)
+    if costs.shape != (len(names),):
+        raise ValueError(f"there are {len(names)} members, but costs has shape {costs.shape}")
+    if not (np.isfinite(costs).all() and costs.min() >= 0):
+        raise ValueError("costs must be finite, and not negative")
+    if max_cost is not None and costs.min() > max_cost:
+        raise ValueError(
+            f"no member fits in max_cost={max_cost:g}: the cheapest, "
+            f"{names[costs.argmin()]!r}, costs {costs.min():g}"
+        )
+    most = min(max_members or len(names), len(names))
+    return Budget(costs, most, np.inf if max_cost is None else float(max_cost))

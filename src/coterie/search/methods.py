@@ -1,6 +1,13 @@
-"""The searches by name. Each is a module with `search(problem)`, which returns its candidates."""
+"""The searches by name. To add one, write a module with `search(problem)` and list it here.
 
-from typing import NamedTuple
+`search` returns its candidates. The best on the choice rows wins, unless the module has its own
+`choose`. The blend is fitted rather than searched for, and has no such module.
+"""
+
+from typing import Any, NamedTuple
+
+from coterie.arrays import Array
+from coterie.voting.answers import are_codes
 
 
 class Method(NamedTuple):
@@ -10,6 +17,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
+    "blend": Method("blended", random=False),
     "ranked": Method("ranked", random=False),
     "stochastic": Method("stochastic"),
     "ga": Method("ga"),
@@ -19,6 +27,21 @@ METHODS = {
     "greedy": Method("greedy", random=False),
     "margin": Method("margin", random=False),
 }
+
+
+def default_method(answers: Array, metric: Any = None) -> str:
+    """What "auto" means: "blend" if any member gives real probabilities, else "margin".
+
+    Shares of a vote have no useful log loss, so that metric gets the blend too.
+    """
+    if getattr(metric, "name", metric) == "log_loss":
+        return "blend"
+    return "margin" if are_codes(answers) or all_certain(answers) else "blend"
+
+
+def all_certain(shares: Array) -> bool:
+    """Whether every probability is 0 or 1. The first rows usually tell."""
+    return all(((some == 0) | (some == 1)).all() for some in (shares[:64], shares))
 
 
 def split_name(name: str) -> tuple[str, str]:

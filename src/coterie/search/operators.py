@@ -11,7 +11,7 @@ _RETRIES = 8  # extra flips to turn a child that was seen before into a new one
 
 
 class Breeder:
-    """Makes a search's ensembles, each with one to `max_members` members.
+    """Makes a search's ensembles, each with a member at least, and within the budget.
 
     With `novel`, a child that repeats an earlier ensemble mutates further, so that the budget goes
     to new ones. With `uniform`, crossover swaps each member by a coin flip, not past one point.
@@ -27,7 +27,7 @@ class Breeder:
         problem = self.problem
         population = problem.rng.random((problem.population_size, problem.n_members)) < 0.5
         _mutate(population, 0.0, problem.max_members, self._seen, problem.rng)
-        return population
+        return self._affordable(population)
 
     def tournaments(self, costs: Array) -> Array:
         """Parents for a generation: each the one of lower cost out of two."""
@@ -44,7 +44,14 @@ class Breeder:
         problem = self.problem
         children = _cross(parents, self._uniform, problem.rng)[: problem.population_size]
         _mutate(children, 1 / problem.n_members, problem.max_members, self._seen, problem.rng)
-        return children
+        return self._affordable(children)
+
+    def _affordable(self, masks: Array) -> Array:
+        """Drop random members from the ensembles that cost too much."""
+        budget = self.problem.budget
+        if budget.max_cost == np.inf:
+            return masks
+        return budget.trim(masks, self.problem.rng.random(masks.shape))
 
     @property
     def _n_parents(self) -> int:

@@ -5,17 +5,21 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from coterie.arrays import Array
-from coterie.voting.diversity import LEAST_DIVERSE, Failures
+from coterie.search.masks import bit_strings, masks_of
+from coterie.search.objectives import OBJECTIVES
+from coterie.voting.budget import Budget
+from coterie.voting.diversity import Failures
 from coterie.voting.scores import Scorer, Scores
 
-OBJECTIVES = ("cardinality", "max_ambiguity", "min_ambiguity", *LEAST_DIVERSE)
+__all__ = ["OBJECTIVES", "Problem", "bit_strings", "is_maximised", "masks_of"]
 
 
 @dataclass
 class Problem:
+    """`sparsity` scales what a member must add, in a search that stops when none does."""
+
     scorer: Scorer
     objective: str
     max_members: int
@@ -23,18 +27,30 @@ class Problem:
     generations: int
     rounds: int
     rng: np.random.Generator
+    costs: Array | None = None
+    max_cost: float = np.inf
+    sparsity: float = 1.0
     _batches: list[tuple[Array, Scores, Array]] = field(default_factory=list, init=False)
 
     @property
     def n_members(self) -> int:
         return self.scorer.n_members
 
+    @cached_property
+    def budget(self) -> Budget:
+        costs = np.ones(self.n_members) if self.costs is None else self.costs
+        return Budget(costs, self.max_members, self.max_cost)
+
+    @cached_property
+    def failures(self) -> Failures:
+        return Failures(self.scorer.codes, self.scorer.truth)
+
     def evaluate(self, ensembles: Array) -> Array:
         """Record one generation. Returns its (loss, second goal) points; lower is better."""
-        scores = self.scorer.score(ensembles)
-        second = self._second_goal(ensembles, scores)
+        scores, goal = self.scorer.score(ensembles), OBJECTIVES[self.objective]
+        second = goal.measure(self, ensembles, scores)
         self._batches.append((ensembles.copy(), scores, second))
-        return np.column_stack([scores.loss, second])
+        return np.column_stack([scores.loss, -second if goal.maximised else second])
 
     def evaluated(self) -> Array:
         return np.concatenate([ensembles for ensembles, _, _ in self._batches])
@@ -49,39 +65,11 @@ class Problem:
             "accuracy": accuracy,
             "ambiguity": ambiguity,
         }
-        if self.scorer.metric != "accuracy":
+        if self.scorer.metric.name != "accuracy":
             columns["loss"] = loss
-        if self.objective in LEAST_DIVERSE:
-            columns[self.objective] = self._sign * np.concatenate(seconds)
+        columns[OBJECTIVES[self.objective].column] = np.concatenate(seconds)
         return pd.DataFrame(columns, copy=False)
-
-    def _second_goal(self, ensembles: Array, scores: Scores) -> Array:
-        if self.objective in LEAST_DIVERSE:
-            return self._sign * self._failures.measure(self.objective, ensembles)
-        values = scores.cardinality if self.objective == "cardinality" else scores.ambiguity
-        return self._sign * values
-
-    @property
-    def _sign(self) -> float:
-        return -1.0 if is_maximised(self.objective) else 1.0
-
-    @cached_property
-    def _failures(self) -> Failures:
-        return Failures(self.scorer.codes, self.scorer.truth)
 
 
 def is_maximised(objective: str) -> bool:
-    return objective == "max_ambiguity" or LEAST_DIVERSE.get(objective) == 0
-
-
-def bit_strings(ensembles: Array) -> pd.Series:
-    """Each ensemble as text with a 0 or 1 per member, built without a Python object per row."""
-    digits = (ensembles > 0).view(np.uint8) + np.uint8(ord("0"))
-    offsets = np.arange(len(digits) + 1, dtype=np.int64) * digits.shape[1]
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(digits)]
-    return pd.Series(pa.Array.from_buffers(pa.large_string(), len(digits), buffers), dtype="str")
-
-
-def masks_of(strings: pd.Series) -> Array:
-    """The inverse of `bit_strings`."""
-    return np.frombuffer("".join(strings).encode(), np.uint8).reshape(len(strings), -1) == ord("1")
+    return OBJECTIVES[objective].maximised

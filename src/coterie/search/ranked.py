@@ -10,6 +10,6 @@ def search(problem: Problem) -> Array:
     """The best member, the best two, and so on."""
     alone = problem.scorer.score(np.eye(problem.n_members, dtype=bool))
     places = alone.loss.argsort(kind="stable").argsort()
-    ensembles = places <= np.arange(problem.max_members)[:, None]
+    ensembles = problem.budget.trim(places <= np.arange(problem.max_members)[:, None], places)
     problem.evaluate(ensembles)
     return ensembles

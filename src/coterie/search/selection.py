@@ -1,61 +1,40 @@
-"""Run a search, then choose among its candidates on other rows."""
+"""Choose a small ensemble from its members' predictions."""
 
-from dataclasses import dataclass, field
-from importlib import import_module
+import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from coterie.arrays import Array
-from coterie.checks import require_choice, require_count
-from coterie.search import pareto
-from coterie.search.inputs import member_names, scorer_for, search_and_choice_sets
-from coterie.search.methods import METHODS
-from coterie.search.problem import OBJECTIVES, Problem, bit_strings
-from coterie.voting.scores import METRICS
+from coterie.checks import require_count
+from coterie.search.blended import Blended
+from coterie.search.inputs import Task, budget_of, check_options, rows_of
+from coterie.search.layout import layout_of
+from coterie.search.methods import METHODS, default_method
+from coterie.search.result import Selection
+from coterie.search.splitting import Splitter
+from coterie.voting.metrics import metric_of
+
+__all__ = ["MAX_HISTORY", "Selection", "check_options", "select"]
 
 MAX_HISTORY = 2**31  # ensembles x members
 
 
-@dataclass(frozen=True)
-class Selection:
-    """What `select` found.
-
-    Attributes
-    ----------
-    support : (members,) booleans
-        The chosen ensemble.
-    weights : (members,) floats
-        Each member's share of its vote. They differ only after `greedy`.
-    names : list
-        The chosen members' column names, or positions.
-    candidates : DataFrame
-        The solution set, smallest first, with its scores on both sets and a `chosen` column.
-    ensembles : (candidates, members) integers
-        The candidates' votes per member.
-    history : DataFrame
-        Every ensemble evaluated, in order. `members` has a 0 or 1 for each member of the pool.
-    """
-
-    names: list[Any]
-    support: Array = field(repr=False)
-    weights: Array = field(repr=False)
-    candidates: pd.DataFrame = field(repr=False)
-    ensembles: Array = field(repr=False)
-    history: pd.DataFrame = field(repr=False)
-
-
 def select(
-    predictions: ArrayLike,
+    predictions: Any,
     y: ArrayLike,
     *,
-    method: str = "margin",
+    method: str = "auto",
     objective: str = "cardinality",
-    validation: tuple[ArrayLike, ArrayLike] | None = None,
+    metric: Any = "accuracy",
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    cv: Any = 5,
+    validation: tuple[Any, ...] | None = None,
     max_members: int | None = None,
-    metric: str = "accuracy",
+    costs: Any = None,
+    max_cost: float | None = None,
+    early_exit: float | None = None,
     population_size: int = 128,
     generations: int = 1000,
     rounds: int = 25,
@@ -67,98 +46,96 @@ def select(
 
     Parameters
     ----------
-    predictions : (samples, members) labels, or (samples, members, classes) probabilities
-        Labels are combined by vote and probabilities by their mean. A DataFrame's columns name
-        the members.
+    predictions : array, DataFrame or mapping
+        The members' predictions for rows that they were not trained on: (samples, members)
+        labels or probabilities of the second class, (samples, members, classes) probabilities,
+        or a mapping from each member's name to its labels or probabilities.
     y : (samples,) true labels
-    method : {"margin", "greedy", "ranked", "stochastic", "ga", "nsga", "nsga2", "optuna"}
+    method : str
+        "auto" is "blend" if any member gives real probabilities, and else "margin". The others
+        are "greedy", "ranked", "stochastic", "ga", "nsga", "nsga2" and "optuna". All but the
+        blend combine labels by vote, and probabilities by their mean.
     objective : str
-        The second goal of `nsga`, `nsga2` and `optuna`: "cardinality", "max_ambiguity",
+        The second goal of `nsga`, `nsga2` and `optuna`: "cardinality", "cost", "max_ambiguity",
         "min_ambiguity", or a measure of `diversity`.
-    validation : (predictions, y), optional
-        The rows that choose among the candidates: the best wins, then the smaller. By default a
-        stratified third of the rows is held out.
+    metric : str or scikit-learn scorer
+        "accuracy", "balanced_accuracy", "log_loss", "roc_auc", "average_precision", "f1", "mcc"
+        or "brier". For one that needs a threshold, the blend's probabilities come out weighted,
+        as if by class weights, so that `predict` is still the most probable class.
+    sample_weight : (samples,) numbers, optional
+        Only their ratios matter.
+    groups : (samples,) labels, optional
+        Rows of one group stay on one side of every internal split.
+    cv : int, scikit-learn splitter, or list of (train, test) rows
+        The folds of the blend's `validation_loss`. A search chooses on the test rows of the last
+        split; given a number, on a stratified third of the rows.
+    validation : (predictions, y) or (predictions, y, sample_weight), optional
+        Rows to use instead of those splits. A search chooses on them; the blend only reports.
     max_members : int, optional
-    metric : {"accuracy", "balanced_accuracy", "log_loss"}
+    costs : (members,) numbers, or a mapping from names to them, optional
+        In any unit. A dear member must gain more than a cheap one. By default each costs 1.
+    max_cost : float, optional
+        The most that the members may cost together.
+    early_exit : float, optional
+        Ask later members only about the rows still in doubt. This is the share of rows whose
+        label may then differ from the whole ensemble's, such as 0.002.
     population_size, generations : int
         Their product is the budget of the random searches.
     rounds : int
         The votes that `greedy` hands out.
     global_validation : bool
-        Validate every evaluated ensemble, and take the validation front as the candidates.
+        Validate every ensemble that a search evaluates, and choose from the validation front.
     classes : array, optional
         The labels of the probabilities' columns. By default, y's classes in sorted order.
     random_state : int, optional
 
     Examples
     --------
+    >>> import pandas as pd
     >>> y = np.tile([0, 1], 30)
-    >>> table = pd.DataFrame({"always_0": 0 * y, "right": y, "wrong": 1 - y})
-    >>> select(table, y, random_state=0).names
-    ['right']
+    >>> table = pd.DataFrame({"unsure": 0.5, "right": 0.2 + 0.6 * y, "wrong": 0.8 - 0.6 * y})
+    >>> result = select(table, y, metric="log_loss")
+    >>> result.names, result.predict(table[:4])
+    (['right'], array([0, 1, 0, 1]))
     """
-    check_options(method, objective, max_members, metric, population_size, generations)
+    check_options(
+        method, objective, max_members, metric, population_size, generations, max_cost, early_exit
+    )
     require_count("rounds", rounds, 1, 255)
-    rng = np.random.default_rng(random_state)
-    sets = search_and_choice_sets(predictions, y, validation, classes, rng)
-    names = member_names(predictions)
-    if METHODS[method].random and population_size * generations * len(names) > MAX_HISTORY:
+    if validation is not None and len(validation) not in (2, 3):
+        raise ValueError("validation must be (predictions, y) or (predictions, y, sample_weight)")
+    sets = [(predictions, y)] if validation is None else [(predictions, y), validation[:2]]
+    layout, rng = layout_of(sets, classes), np.random.default_rng(random_state)
+    rows = rows_of(layout, "predictions", predictions, y, sample_weight, groups)
+    held = None if validation is None else rows_of(layout, "validation", *validation)
+    if method == "auto" and (method := default_method(rows.answers, metric)) == "margin":
+        rows, held = rows.as_votes(), held and held.as_votes()
+    task = Task(
+        layout,
+        rows.weighing(),
+        held and held.weighing(),
+        Splitter(cv, rows, groups, rng),
+        metric_of(metric, layout.classes),
+        budget_of(layout.names, costs, max_members, max_cost),
+        costs is not None,
+        early_exit,
+    )
+    if objective != "cardinality" and not METHODS[method].two_goals:
+        warnings.warn(f"{method} has one goal, so objective={objective!r} is ignored", stacklevel=2)
+        objective = "cardinality"
+    if method == "blend":
+        return Blended(task)
+    if METHODS[method].random and population_size * generations * rows.n_members > MAX_HISTORY:
         raise ValueError(f"population_size x generations x members is over {MAX_HISTORY:,}")
-    goal = objective if METHODS[method].two_goals else "cardinality"
-    most = min(max_members or len(names), len(names))
-    problem, check = (
-        Problem(scorer_for(*rows, metric), goal, most, population_size, generations, rounds, rng)
-        for rows in sets
-    )
-    ensembles = import_module(f"coterie.search.{METHODS[method].module}").search(problem)
-    if global_validation:
-        ensembles = problem.evaluated()
-        ensembles = ensembles[pareto.front(check.evaluate(ensembles))]
-    return _choose(ensembles.astype(np.uint8), problem, check, names)
+    from coterie.search.searched import Searched  # its kernels are slow to load
 
-
-def check_options(
-    method: str,
-    objective: str,
-    max_members: int | None,
-    metric: str,
-    population_size: int,
-    generations: int,
-) -> None:
-    require_choice("method", method, METHODS)
-    require_choice("objective", objective, OBJECTIVES)
-    require_choice("metric", metric, METRICS)
-    require_count("population_size", population_size, 2)
-    require_count("generations", generations, 1)
-    if max_members is not None:
-        require_count("max_members", max_members, 1)
-
-
-def _choose(ensembles: Array, problem: Problem, check: Problem, names: list[Any]) -> Selection:
-    ensembles = np.array(list({row.tobytes(): row for row in ensembles}.values()))
-    ensembles = ensembles[np.count_nonzero(ensembles, axis=1).argsort(kind="stable")]
-    searched, validated = problem.scorer.score(ensembles), check.scorer.score(ensembles)
-    best = validated.loss.argmin()  # the first of equals, so the smallest
-    candidates = pd.DataFrame(
-        {
-            "members": bit_strings(ensembles),
-            "names": [[names[member] for member in np.flatnonzero(row)] for row in ensembles],
-            "cardinality": searched.cardinality,
-            "accuracy": searched.accuracy,
-            "ambiguity": searched.ambiguity,
-            "validation_accuracy": validated.accuracy,
-            "validation_ambiguity": validated.ambiguity,
-            "chosen": np.arange(len(ensembles)) == best,
-        }
-    )
-    if problem.scorer.metric != "accuracy":
-        candidates = candidates.assign(loss=searched.loss, validation_loss=validated.loss)
-    votes = ensembles[best]
-    return Selection(
-        candidates["names"][best],
-        votes > 0,
-        votes / votes.sum(),
-        candidates,
-        ensembles,
-        problem.history(),
+    return Searched(
+        method,
+        task,
+        global_validation,
+        objective=objective,
+        population_size=population_size,
+        generations=generations,
+        rounds=rounds,
+        rng=rng,
     )

@@ -14,7 +14,8 @@ def search(problem: Problem) -> Array:
     orders, sizes = np.divmod(np.arange(budget), most)
 
     def ensembles(at: Array | slice) -> Array:
-        return places[orders[at]] <= sizes[at, None].astype(np.int16)
+        own = places[orders[at]]
+        return problem.budget.trim(own <= sizes[at, None].astype(np.int16), own)
 
     losses = np.full((len(places), most), np.inf)
     for start in range(0, budget, batch):

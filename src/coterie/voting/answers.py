@@ -42,8 +42,37 @@ class Rows:
         return self.answers.shape[1]
 
     @property
+    def row_weights(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
     def class_totals(self) -> Array:
         return np.bincount(self.truth, self.weights, self.n_classes)
+
+    def weighing(self) -> Self:
+        """Without the rows of weight zero, and with weights whose mean is 1."""
+        if self.weights is None:
+            return self
+        kept = self.weights > 0
+        weights = self.weights[kept] / self.weights.max()
+        return replace(self if kept.all() else self[kept], weights=weights / weights.mean())
+
+    def followed_by(self, other: Self) -> Self:
+        """Both sets of rows as one, without their groups."""
+        pair = self, other
+        answers = [own.answers for own in pair]
+        if self.answers.ndim != other.answers.ndim:
+            answers = [as_probabilities(own, self.n_classes) for own in answers]
+        return replace(
+            self,
+            answers=np.concatenate(answers),
+            truth=np.concatenate([own.truth for own in pair]),
+            weights=np.concatenate([own.row_weights for own in pair]),
+            groups=None,
+        )
+
+    def as_votes(self) -> Self:
+        return replace(self, answers=as_codes(self.answers))
 
     def of_members(self, members: Any) -> Self:
         return replace(self, answers=self.answers[:, members])
@@ -54,6 +83,17 @@ def require_few_members(count: int) -> None:
         raise ValueError(f"found {count:,} members; the limit is {MAX_MEMBERS:,}")
 
 
+def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, float)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"there are {n_rows} rows, but sample_weight has shape {weights.shape}")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("sample_weight must be finite and not negative, and not all zero")
+    return weights
+
+
 def are_codes(answers: Array) -> bool:
     return answers.ndim == 2 and answers.dtype.kind != "f"
 
@@ -61,7 +101,7 @@ def are_codes(answers: Array) -> bool:
 def as_codes(answers: Array) -> Array:
     """Answers of any form as (rows, members) class codes: each member's most probable class."""
     if answers.ndim == 3:
-        return answers.argmax(axis=2)
+        return answers.argmax(axis=2).astype(np.int16)
     return answers if are_codes(answers) else (answers > 0.5).astype(np.int16)
 
 

@@ -1,6 +1,7 @@
 """Ensembles that average probabilities."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,9 +9,8 @@ from numpy.typing import ArrayLike
 from coterie.arrays import Array
 from coterie.compiled import in_threads, kernel
 from coterie.data.labels import CODE
+from coterie.voting.metrics.probability import LOG_LOSS, LOG_LOSS_FLOOR
 from coterie.voting.scores import MAX_VOTES, Scorer
-
-LOG_LOSS_FLOOR = 1e-15
 
 # A cell holds a probability in fixed point above a vote count. Its sums are exact, so one
 # ensemble's totals can be updated into the next one's.
@@ -27,12 +27,19 @@ class Averages(Scorer):
 
     _thread_worth = 2**23
 
-    def __init__(self, probabilities: ArrayLike, truth: Array, *, metric: str = "accuracy") -> None:
+    def __init__(
+        self,
+        probabilities: ArrayLike,
+        truth: Array,
+        *,
+        metric: Any = "accuracy",
+        sample_weight: Array | None = None,
+    ) -> None:
         self.probabilities = shares = np.ascontiguousarray(probabilities, float)
         codes, valid = _most_probable(shares)
         if not valid:
             raise ValueError("probabilities must lie between 0 and 1, with no missing values")
-        super().__init__(codes, truth, metric)
+        super().__init__(codes, truth, metric, sample_weight)
         # Where every member prefers one class, so does every mean.
         agreed = (self.codes == self.codes[:, :1]).all(axis=1)
         self._settled = self.worth[agreed & (self.codes[:, 0] == truth)], agreed.sum()
@@ -59,28 +66,36 @@ class Averages(Scorer):
         _tally(self._cells, self.truth[self._open], worth, ensembles, results)
 
     def _loss(self, ensembles: Array, accuracy: Array) -> Array:
-        if self.metric != "log_loss":
+        if self.metric.name != LOG_LOSS.name:
             return super()._loss(ensembles, accuracy)
         losses, step = np.empty(len(ensembles)), 2**21 // self.n_samples + 1
         for start in range(0, len(ensembles), step):
             weights = ensembles[start : start + step].astype(float)
             means = weights @ self._chances / weights.sum(axis=1, keepdims=True)
-            losses[start : start + step] = -np.log(means.clip(LOG_LOSS_FLOOR)).mean(axis=1)
+            losses[start : start + step] = self._log_losses(means)
         return losses
 
-    def decide(self, weights: Array) -> Array:
-        chosen = np.flatnonzero(weights)
-        fixed = np.floor(self.probabilities[:, chosen] * _ONE + 0.5)
-        return (weights[chosen].astype(float) @ fixed).argmax(axis=1)
+    def _log_losses(self, chances: Array) -> Array:
+        return -np.average(np.log(chances.clip(LOG_LOSS_FLOOR)), axis=1, weights=self.weights)
+
+    def shares(self, votes: Array) -> Array:
+        totals = np.zeros_like(self._by_member[0])
+        for member in np.flatnonzero(votes):
+            totals += votes[member] * self._by_member[member]
+        return totals / votes.sum()
 
     def smooth_losses(self, mask: Array, step: int) -> Array:
         """The Brier score of the mean; or the log loss, if that is the metric."""
-        if self.metric == "log_loss":
+        if self.metric.name == LOG_LOSS.name:
             means = (mask @ self._chances + step * self._chances) / (mask.sum() + step)
-            return -np.log(means.clip(LOG_LOSS_FLOOR)).mean(axis=1)
+            return self._log_losses(means)
         shared = self._error_products @ mask
         total = shared @ mask + 2 * step * shared + self._error_products.diagonal()
         return total / (mask.sum() + step) ** 2
+
+    @cached_property
+    def _by_member(self) -> Array:
+        return self.probabilities.swapaxes(0, 1).copy()
 
     @cached_property
     def _chances(self) -> Array:
@@ -91,10 +106,7 @@ class Averages(Scorer):
     def _error_products(self) -> Array:
         """The matrix G for which w G w is the Brier score of the blend w."""
         products = np.zeros((self.n_members, self.n_members))
-        roots, step = (
-            np.sqrt(self.worth / self.worth.sum()),
-            2**21 // self.probabilities[0].size + 1,
-        )
+        roots, step = np.sqrt(self.importance), 2**21 // self.probabilities[0].size + 1
         for start in range(0, self.n_samples, step):
             rows = slice(start, start + step)
             errors = self.probabilities[rows].swapaxes(0, 1).copy()

@@ -10,21 +10,8 @@ from coterie.arrays import Array
 from coterie.compiled import kernel
 from coterie.data.labels import encode_labels
 from coterie.lanes import WORDS, count_bits, load
+from coterie.voting.measures import LEAST_DIVERSE
 from coterie.voting.votes import Votes
-
-# Each measure's least diverse value. A member alone gets it.
-LEAST_DIVERSE = {
-    "q": 1.0,
-    "correlation": 1.0,
-    "disagreement": 0.0,
-    "double_fault": 1.0,
-    "kohavi_wolpert": 0.0,
-    "kappa": 1.0,
-    "entropy": 0.0,
-    "difficulty": 0.25,
-    "generalized": 0.0,
-    "coincident_failure": 0.0,
-}
 
 
 def diversity(predictions: ArrayLike, y: ArrayLike) -> pd.Series:

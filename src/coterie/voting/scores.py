@@ -1,17 +1,16 @@
 """What every way of combining members offers to the searches."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie.arrays import Array
-from coterie.checks import require_choice
 from coterie.compiled import in_threads, kernel
+from coterie.voting.answers import require_few_members
+from coterie.voting.metrics import metric_of
 
-METRICS = ("accuracy", "balanced_accuracy", "log_loss")
-MAX_MEMBERS = 5_000
 MAX_VOTES = 2**15 - 1  # in one weighted ensemble
 
 
@@ -25,22 +24,28 @@ class Scores(NamedTuple):
 
 
 class Scorer(ABC):
-    """The members' answers on one set of samples, arranged to score many ensembles."""
+    """The members' answers on one set of samples, arranged to score many ensembles.
 
-    def __init__(self, codes: Array, truth: Array, metric: str) -> None:
-        require_choice("metric", metric, METRICS)
+    Sample weights count in the accuracy and the loss, but not in the ambiguity.
+    """
+
+    def __init__(self, codes: Array, truth: Array, metric: Any, weights: Array | None) -> None:
         if codes.ndim != 2 or 0 in codes.shape:
             raise ValueError(f"predictions must be (samples, members), not {codes.shape}")
         if truth.shape != codes.shape[:1]:
             raise ValueError(f"predictions have {len(codes)} rows, but y has shape {truth.shape}")
-        if codes.shape[1] > MAX_MEMBERS:
-            raise ValueError(f"found {codes.shape[1]:,} members; the limit is {MAX_MEMBERS:,}")
-        self.codes, self.truth, self.metric = np.ascontiguousarray(codes), truth, metric
+        require_few_members(codes.shape[1])
+        self.codes, self.truth, self.weights = np.ascontiguousarray(codes), truth, weights
+        self.metric = metric_of(metric)
         self.n_samples, self.n_members = codes.shape
+        counted = np.ones(len(truth)) if weights is None else weights / weights.sum()
+        by_class = np.full(len(truth), 1 / len(truth))
+        if self.metric.hit_worth:
+            by_class = self.metric.hit_worth(np.bincount(truth, counted))[truth]
+        self.importance = counted * by_class / (counted @ by_class)  # in the smooth losses
         # Whole numbers, so that equal results compare equal whatever the order of their sums.
-        self.worth = np.ones(len(truth), np.int64)
-        if metric == "balanced_accuracy":
-            self.worth = 2**42 // np.bincount(truth)[truth]
+        self.worth = (2**42 * (by_class if weights is None else counted)).astype(np.int64)
+        self._known_losses: dict[bytes, float] = {}
 
     def score(self, masks: ArrayLike) -> Scores:
         """Score ensembles given as (ensembles, members) booleans, or as votes per member."""
@@ -53,15 +58,24 @@ class Scorer(ABC):
         cardinality, votes = _sizes(ensembles)
         if votes.size and not 0 < votes.min() <= votes.max() <= MAX_VOTES:
             raise ValueError(f"an ensemble can't be empty, or have more than {MAX_VOTES:,} votes")
-        right, agreeing = self._outcomes(ensembles, weighted=False)
-        accuracy = right / self.n_samples
+        weighted = self.weights is not None
+        right, agreeing = self._outcomes(ensembles, weighted=weighted)
+        accuracy = right / (self.worth.sum() if weighted else self.n_samples)
         ambiguity = 1 - agreeing / (votes * self.n_samples)
         return Scores(cardinality, accuracy, ambiguity, self._loss(ensembles, accuracy))
 
     def _loss(self, ensembles: Array, accuracy: Array) -> Array:
-        if self.metric == "accuracy":
+        if self.metric.name == "accuracy":
             return 1 - accuracy
-        return 1 - self._outcomes(ensembles, weighted=True)[0] / self.worth.sum()
+        if self.metric.hit_worth and self.weights is None:
+            return 1 - self._outcomes(ensembles, weighted=True)[0] / self.worth.sum()
+        return np.array([self._measured_loss(votes) for votes in ensembles])
+
+    def _measured_loss(self, votes: Array) -> float:
+        """Remembered, since a search comes back to its best ensembles again and again."""
+        if (key := votes.tobytes()) not in self._known_losses:
+            self._known_losses[key] = self.metric.loss(self.truth, self.shares(votes), self.weights)
+        return self._known_losses[key]
 
     def _outcomes(self, ensembles: Array, *, weighted: bool) -> Array:
         results = np.empty((len(ensembles), 2), np.int64)
@@ -79,8 +93,8 @@ class Scorer(ABC):
         """Write the samples won (their worth, if weighted) and the votes for the decisions."""
 
     @abstractmethod
-    def decide(self, weights: Array) -> Array:
-        """One ensemble's class code for every sample."""
+    def shares(self, votes: Array) -> Array:
+        """One ensemble's (samples, classes) probabilities, or shares of the vote."""
 
     @abstractmethod
     def smooth_losses(self, mask: Array, step: int) -> Array:

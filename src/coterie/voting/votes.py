@@ -1,6 +1,7 @@
 """Ensembles that vote with labels."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +9,10 @@ from numpy.typing import ArrayLike
 from coterie.arrays import Array
 from coterie.compiled import kernel
 from coterie.data.labels import encode_labels
+from coterie.voting.answers import checked_weights
+from coterie.voting.metrics import metric_of
 from coterie.voting.scores import Scorer
-from coterie.voting.tally import pack, tally
+from coterie.voting.tally import Ballots, pack, tally
 
 SHARPNESS = 3.0  # of the softmax in the smooth loss
 
@@ -22,8 +25,12 @@ class Votes(Scorer):
     predictions : array or DataFrame of shape (samples, members)
         Each member's labels.
     y : array of shape (samples,)
-    metric : {"accuracy", "balanced_accuracy"}
-        The scores' `loss` is one minus this.
+    metric : str or scorer
+        What the scores' `loss` measures, as in `select`. Shares of the vote stand in for
+        probabilities, except in log loss.
+    sample_weight : array of shape (samples,), optional
+    classes : array, optional
+        Labels that count as classes even if they are absent.
 
     Examples
     --------
@@ -35,18 +42,36 @@ class Votes(Scorer):
 
     _thread_worth = 2**29
 
-    def __init__(self, predictions: ArrayLike, y: ArrayLike, *, metric: str = "accuracy") -> None:
-        if metric == "log_loss":
-            raise ValueError("log loss needs probabilities (samples, members, classes), not labels")
-        self.classes, (codes, truth) = encode_labels(predictions, y)
-        super().__init__(codes, truth, metric)
-        self._ballots = pack(self.codes, truth, self.worth, len(self.classes))
+    def __init__(
+        self,
+        predictions: ArrayLike,
+        y: ArrayLike,
+        *,
+        metric: Any = "accuracy",
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> None:
+        known = y if classes is None else classes
+        self.classes, (codes, truth, _) = encode_labels(predictions, y, known)
+        weights = checked_weights(sample_weight, len(truth))
+        super().__init__(codes, truth, metric_of(metric, self.classes), weights)
+        if self.metric.name == "log_loss":
+            raise ValueError('log loss needs probabilities, not labels, or else method="blend"')
+        self._ballots: dict[bool, Ballots] = {}
+
+    def _outcomes(self, ensembles: Array, *, weighted: bool) -> Array:
+        if weighted not in self._ballots:
+            worth = self.worth if weighted else np.ones_like(self.worth)
+            self._ballots[weighted] = pack(self.codes, self.truth, worth, len(self.classes))
+        return super()._outcomes(ensembles, weighted=weighted)
 
     def _tally(self, ensembles: Array, weighted: bool, results: Array) -> None:
-        tally(self._ballots, ensembles, weighted, results)
+        tally(self._ballots[weighted], ensembles, weighted, results)
 
-    def decide(self, weights: Array) -> Array:
-        return weighted_votes(self.codes, weights, len(self.classes)).argmax(axis=1)
+    def shares(self, votes: Array) -> Array:
+        members = np.flatnonzero(votes)
+        totals = _totals(self.codes, members, votes[members].astype(float), len(self.classes))
+        return totals / votes.sum()
 
     def smooth_losses(self, mask: Array, step: int) -> Array:
         """The mean of 1 - sqrt(p), where p is the true class's softmax of votes / sqrt(size)."""
@@ -64,7 +89,7 @@ class Votes(Scorer):
         """The samples that members disagree on; the others add the same loss to every ensemble."""
         rows = (self.codes != self.codes[:, :1]).any(axis=1)
         slots, n_slots = _renumber(self.codes[rows], self.truth[rows], len(self.classes))
-        return slots, n_slots, self.worth[rows] / self.worth.sum()
+        return slots, n_slots, self.importance[rows]
 
 
 def weighted_votes(codes: Array, weights: Array, n_classes: int) -> Array:
@@ -72,6 +97,15 @@ def weighted_votes(codes: Array, weights: Array, n_classes: int) -> Array:
     totals = np.zeros((len(codes), n_classes))
     for member in np.flatnonzero(weights):
         totals[np.arange(len(codes)), codes[:, member]] += weights[member]
+    return totals
+
+
+@kernel
+def _totals(codes: Array, members: Array, votes: Array, n_classes: int) -> Array:
+    totals = np.zeros((len(codes), n_classes))
+    for sample in range(len(codes)):
+        for at in range(len(members)):
+            totals[sample, np.uint64(codes[sample, np.uint64(members[at])])] += votes[at]
     return totals
 
 

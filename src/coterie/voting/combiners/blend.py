@@ -1,6 +1,6 @@
 """The log-linear blend, with or without early exit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -42,6 +42,10 @@ class Blend(Combiner):
     @property
     def weights(self) -> Array:
         return self.coefficients[-1] / self.coefficients[-1].sum()
+
+    def shifted(self, shift: Array) -> "Blend":
+        """With (classes,) added to the biases, which acts as class weights of exp(shift) would."""
+        return replace(self, biases=self.biases + shift)
 
     def predict_proba(self, ask: Ask, n_rows: int) -> Array:
         return softmax(self.scores(ask, n_rows))

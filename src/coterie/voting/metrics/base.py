@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +54,10 @@ class Metric:
         """How far the score is from perfect: lower is better."""
         score = self.score(truth, probabilities, weights)
         return self.perfect - score if self.greater_is_better else score - self.perfect
+
+    def score_of(self, loss: Any) -> Any:
+        """The inverse of `loss`, for a number or an array."""
+        return self.perfect - loss if self.greater_is_better else self.perfect + loss
 
     def format(self, value: float) -> str:
         return format(value, self.style)

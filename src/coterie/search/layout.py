@@ -1,0 +1,174 @@
+"""Users' predictions, in any of their forms, as one array of answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coterie.arrays import Array
+from coterie.data.labels import CODE, encode_labels
+from coterie.search.methods import all_certain
+from coterie.voting.answers import as_probabilities, require_few_members
+
+_FORMS = (
+    "predictions must be (samples, members) labels or probabilities of the second class, "
+    "(samples, members, classes) probabilities, or a mapping from each member's name to its own"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a pool's predictions are read. It is settled once, so that new rows are read alike.
+
+    Attributes
+    ----------
+    names : list
+        The members' names; their positions, unless `named`.
+    give_labels : (members,) booleans
+        False for the members that give probabilities.
+    """
+
+    names: list[Any]
+    named: bool
+    classes: Array
+    give_labels: Array
+
+    def answers(
+        self, predictions: Any, members: Array | None = None, what: str = "predictions"
+    ) -> Array:
+        """The answers of all members, or of those at some positions. Names go before order."""
+        wanted = np.arange(len(self.names)) if members is None else members
+        names = _names(predictions)
+        if names is not None and self.named:
+            keys, present = [self.names[at] for at in wanted], set(names)
+            if missing := [key for key in keys if key not in present]:
+                raise ValueError(f"{what} has nothing from the members {missing}")
+        else:
+            predictions = np.asarray(predictions) if names is None else predictions
+            shape = predictions.shape if names is None else (None, len(names))
+            if len(shape) not in (2, 3) or shape[1] != len(self.names):
+                raise ValueError(
+                    f"{what} has shape {shape}, but there are {len(self.names)} members"
+                )
+            keys = [] if names is None else [names[at] for at in wanted]
+        labels = self.give_labels[wanted]
+        if names is None:
+            table = predictions if members is None else predictions[:, members]
+        elif isinstance(predictions, pd.DataFrame) and labels.all() == labels.any():
+            table = predictions[keys].to_numpy()
+        else:
+            return self._joined([predictions[key] for key in keys], labels)
+        if labels.all() != labels.any():
+            return self._joined(list(table.swapaxes(0, 1)), labels)
+        return self.codes(table, what) if labels.all() else self._probabilities(table)
+
+    def codes(self, labels: Any, what: str) -> Array:
+        found, (codes,) = encode_labels(labels)
+        places = {label: at for at, label in enumerate(self.classes.tolist())}
+        if unknown := [label for label in found.tolist() if label not in places]:
+            raise ValueError(f"{what} has labels that are none of the classes: {unknown[:5]}")
+        return np.array([places[label] for label in found.tolist()], CODE)[codes]
+
+    def _probabilities(self, table: Array) -> Array:
+        n_classes = len(self.classes)
+        if (table.shape[2] if table.ndim == 3 else 2) != n_classes:
+            raise ValueError(
+                f"there are {n_classes} classes, but probabilities of shape {table.shape[1:]} per "
+                "row; continuous values need a column per class, unless there are two classes"
+            )
+        table = table if table.dtype.kind == "f" else np.where(pd.isna(table), np.nan, table)
+        table = table if table.dtype.kind == "f" else table.astype(float)
+        if table.size and not (table.min() >= 0 and table.max() <= 1 + 1e-6):
+            raise ValueError("probabilities must lie between 0 and 1, with no missing values")
+        return table
+
+    def _joined(self, columns: list[Any], labels: Array) -> Array:
+        parts = [
+            self._part(column, gives_labels)
+            for column, gives_labels in zip(columns, labels, strict=True)
+        ]
+        if len(lengths := {len(part) for part in parts}) > 1:
+            raise ValueError(f"the members have different numbers of rows: {sorted(lengths)}")
+        if labels.any() != labels.all() or len({part.ndim for part in parts}) > 1:
+            parts = [as_probabilities(part, len(self.classes)) for part in parts]
+        return np.concatenate(parts, axis=1)
+
+    def _part(self, column: Any, gives_labels: bool) -> Array:
+        if isinstance(column, pd.DataFrame) and set(column.columns) == set(self.classes.tolist()):
+            column = column[self.classes.tolist()]
+        part = _column(column)[:, None]
+        return self.codes(part, "predictions") if gives_labels else self._probabilities(part)
+
+
+def layout_of(sets: Sequence[tuple[Any, Any]], classes: Any) -> Layout:
+    """The layout of the first of some (predictions, y) pairs, with the classes of all."""
+    predictions, names = sets[0][0], _names(sets[0][0])
+    if names is None:
+        predictions = np.asarray(predictions)
+        if predictions.ndim not in (2, 3):
+            raise ValueError(f"{_FORMS}, not of shape {predictions.shape}")
+    n_members = predictions.shape[1] if names is None else len(names)
+    require_few_members(n_members)
+    tables = [predictions] if names is None else [_column(predictions[n])[:, None] for n in names]
+    if not tables or any(0 in table.shape or table.ndim > 3 for table in tables):
+        raise ValueError(f"{_FORMS}, with a member and a row at least")
+    found, _ = encode_labels(*(y for _, y in sets))
+    labels = [_are_labels(table, found if classes is None else classes) for table in tables]
+    if all(labels):
+        voted, _ = encode_labels(*tables)
+        if not np.isin(voted, encode_labels(sets[0][1])[0]).any():
+            raise ValueError("the predictions and y have no label in common")
+        others = [] if classes is None else [classes]
+        for own, _ in sets[1:]:
+            others += own.values() if isinstance(own, Mapping) else [own]
+        classes, _ = encode_labels(found, voted, *others)
+    else:
+        classes = _columns(found, classes, [table.shape[2] for table in tables if table.ndim == 3])
+    give_labels = np.resize(labels, n_members)
+    return Layout(names or list(range(n_members)), names is not None, classes, give_labels)
+
+
+def _names(predictions: Any) -> list[Any] | None:
+    if not isinstance(predictions, Mapping) and not hasattr(predictions, "columns"):
+        return None
+    names = list(predictions if isinstance(predictions, Mapping) else predictions.columns)
+    if len(set(names)) < len(names):
+        repeated = [name for name in dict.fromkeys(names) if names.count(name) > 1]
+        raise ValueError(f"members need different names, but these repeat: {repeated}")
+    return names
+
+
+def _column(values: Any) -> Array:
+    """One member's (rows,) or (rows, classes) predictions."""
+    array = np.atleast_1d(values)
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _are_labels(table: Array, classes: Any) -> bool:
+    """Floats are labels only if whole, and 0.0 and 1.0 only if the classes allow it."""
+    if table.ndim == 3 or table.dtype.kind != "f":
+        return table.ndim == 2
+    if not all((some == np.rint(some)).all() for some in (table[:64], table)):
+        return False
+    known = set(np.asarray(classes).tolist())
+    return len(known) > 2 or not all_certain(table) or set(np.unique(table).tolist()) <= known
+
+
+def _columns(found: Array, classes: Any, widths: list[int]) -> Array:
+    """The label of each column of probabilities."""
+    n_columns = widths[0] if widths else 2
+    if classes is None:
+        counted_from_zero = found.dtype.kind in "iu" and found[0] == 0 and found[-1] < n_columns
+        classes = np.arange(n_columns) if counted_from_zero else found
+    labels = np.asarray(classes).tolist()
+    if len(set(labels)) != n_columns or not set(found.tolist()) <= set(labels):
+        raise ValueError(
+            f"can't match y's {len(found)} classes to {n_columns} columns of probabilities; "
+            "name the columns with classes="
+            if widths or len(found) <= 2
+            else f"the predictions are continuous values, but y has {len(found)} classes: "
+            "one probability per member is enough only for two"
+        )
+    return np.asarray(classes)

@@ -1,0 +1,80 @@
+"""The internal splits of `select`. They keep groups, and copies of a row, on one side."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coterie.arrays import Array
+from coterie.checks import require_count
+from coterie.data.splits import Fold, folds, stratified_parts
+from coterie.voting.answers import Rows, are_codes
+
+CHOICE_SHARE = 1 / 3  # of the rows, held out when no validation set is given
+_COMMON = 0.02  # answers that this share of the rows get are a kind of row, not copies of one
+_CHANCE_REPEATS = 0.1  # the share of rows whose labels may repeat another's by chance
+
+
+class Splitter:
+    """Splits the rows that have weight. `cv` is a number of folds, a splitter or its splits."""
+
+    def __init__(self, cv: Any, rows: Rows, groups: Any, rng: np.random.Generator) -> None:
+        self._cv, self._rng = cv, rng
+        if isinstance(cv, Integral | str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+            require_count("cv", cv, 2)
+            return
+        grouped = {} if groups is None else {"groups": groups}
+        pairs = cv.split(rows.truth[:, None], rows.truth, **grouped) if hasattr(cv, "split") else cv
+        counts = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
+        places = np.where(counts, counts.cumsum() - 1, -1)
+        try:
+            pairs = [(places[np.asarray(train)], places[np.asarray(test)]) for train, test in pairs]
+        except IndexError as error:
+            raise ValueError(f"cv's splits don't fit the {len(rows)} rows: {error}") from None
+        pairs = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
+        self._cv = [(train, test) for train, test in pairs if len(train) and len(test)]
+        if not self._cv:
+            raise ValueError("cv has no split with rows on both sides")
+
+    def folds(self, rows: Rows) -> list[Fold]:
+        if isinstance(self._cv, list):
+            return self._cv
+        return folds(rows.truth, self._cv, self._rng, _together(rows))
+
+    def search_and_choice(self, rows: Rows) -> Fold:
+        """A stratified third of the rows chooses; or the test rows of the user's last split."""
+        if isinstance(self._cv, list):
+            return self._cv[-1]
+        held = max(1, round(len(rows) * CHOICE_SHARE))
+        sizes = [len(rows) - held, held]
+        search, choice = stratified_parts(rows.truth, sizes, self._rng, _together(rows))
+        if not len(search) or not len(choice):
+            raise ValueError(
+                "selection needs at least 2 rows or groups of similar size, "
+                "to search on some and choose on others"
+            )
+        return search, choice
+
+
+def copies(rows: Rows) -> Array | None:
+    """Equal numbers for the rows that seem to be copies: every answer and the class are equal."""
+    flat = rows.answers.reshape(len(rows), -1)
+    digests = pd.util.hash_pandas_object(
+        pd.DataFrame(flat, copy=False), index=False, categorize=False
+    )
+    patterns = pd.factorize(digests.to_numpy() + rows.truth.astype(np.uint64))[0]
+    telling = np.bincount(patterns)[patterns] <= max(5, _COMMON * len(rows))
+    chance = 0.0
+    if are_codes(rows.answers):
+        telling &= (flat != flat[:, :1]).any(axis=1)
+        chance = _CHANCE_REPEATS
+    if len(np.unique(patterns[telling])) >= (1 - chance) * telling.sum():
+        return None
+    return np.where(telling, patterns, len(rows) + np.arange(len(rows)))
+
+
+def _together(rows: Rows) -> Array | None:
+    """Where the user gives groups, they say which rows belong together: copies are among them."""
+    return copies(rows) if rows.groups is None else rows.groups

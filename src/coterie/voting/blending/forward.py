@@ -1,0 +1,91 @@
+"""Floating forward selection (Pudil, Novovicova and Kittler, 1994) of a blend's members."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coterie.arrays import Array
+from coterie.voting.blending.likelihood import LEAST, Fit, Likelihood
+from coterie.voting.budget import Budget
+
+EVIDENCE = 2.0  # the log-likelihood that a member must add; chance adds less
+SHARE = 3e-4  # of the loss, per member, that the next must remove however many rows there are
+SHORTLIST = 3  # of the newcomers that look best, how many are fitted
+
+
+@dataclass(frozen=True)
+class Forward:
+    """Adds members for as long as they pay, and drops those that later ones make needless.
+
+    `sparsity` scales what a member must add.
+    """
+
+    likelihood: Likelihood
+    budget: Budget
+    sparsity: float
+
+    def path(self, allowed: Array, size: int | None = None) -> tuple[list[Fit], int]:
+        """The best blend found of each size from the `allowed` members, and the size that pays.
+
+        The path ends one member past that size, or else at `size`.
+        """
+        fit, swapped = self.likelihood.fit(()), set()
+        path: list[Fit] = []
+        while len(path) != size and (grown := self._grow(fit, allowed)):
+            pruned = self._prune(grown, path)
+            if len(pruned.members) <= len(path) and frozenset(pruned.members) not in swapped:
+                swapped.add(frozenset(pruned.members))
+                path[len(pruned.members) - 1 :] = [pruned]
+            elif path and size is None and not self._pays(fit, grown):
+                return [*path, grown], len(path)
+            else:
+                path.append(grown)
+            fit = path[-1]
+        return path, len(path)
+
+    def charged_loss(self, fit: Fit, price: float | None = None) -> float:
+        """The loss, plus what the members had to add."""
+        price = self._price(fit) if price is None else price
+        return fit.loss + price * self.budget.charges[list(fit.members)].sum()
+
+    def _price(self, fit: Fit, design_effect: float = 1.0) -> float:
+        return self.sparsity * max(EVIDENCE * design_effect, SHARE * len(fit.members) * fit.loss)
+
+    def _pays(self, fit: Fit, grown: Fit) -> bool:
+        price = self._price(grown, self.likelihood.design_effect(fit, grown))
+        return self.charged_loss(grown, price) < self.charged_loss(fit, price)
+
+    def _grow(self, fit: Fit, allowed: Array) -> Fit | None:
+        newcomers = np.flatnonzero(allowed & self.budget.room_for(fit.members))
+        if not len(newcomers):
+            return None
+        price = self._price(fit)
+
+        def shortlist(gains: Array) -> list[int]:
+            net = (gains - price * self.budget.charges)[newcomers]
+            return newcomers[np.argsort(-net, kind="stable")[:SHORTLIST]].tolist()
+
+        gains, starts = self.likelihood.additions(fit)
+        if fit.members:
+            fits = [self.likelihood.fit((*fit.members, at), starts[at]) for at in shortlist(gains)]
+        else:  # one Newton step from no member at all is too rough a guide alone
+            firsts = dict.fromkeys(shortlist(-self.likelihood.own_losses()) + shortlist(gains))
+            fits = [self.likelihood.fit((at,)) for at in firsts]
+        return min(fits, key=lambda own: self.charged_loss(own, price))
+
+    def _prune(self, fit: Fit, path: list[Fit]) -> Fit:
+        """Drop members for as long as that beats the path's blend of the same size."""
+        while len(fit.members) > 1:
+            price, rival = self._price(fit), path[len(fit.members) - 2]
+            losses, starts = self.likelihood.removals(fit)
+            idle = fit.coefficients <= LEAST
+            net = np.where(idle, -np.inf, losses - price * self.budget.charges[list(fit.members)])
+            at = int(net.argmin())
+            members = fit.members[:at] + fit.members[at + 1 :]
+            if set(members) == set(rival.members):
+                break
+            smaller = self.likelihood.fit(members, starts[at])
+            if self.charged_loss(smaller, price) >= self.charged_loss(rival, price):
+                break
+            fit = smaller
+        return fit

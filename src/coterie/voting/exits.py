@@ -1,0 +1,84 @@
+"""Early exit: how far ahead a class must be, and the stages of a vote or a mean."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coterie.arrays import Array
+from coterie.voting.answers import Rows, as_codes
+from coterie.voting.combiners import Tally
+from coterie.voting.combiners.base import EVERY_ROW, leads, softmax
+
+_GROWTH = 1.2  # of the number of members asked, from one stage to the next
+_POWERS = (0.0, 0.25, 0.5)  # tried, of the votes cast, to which the gaps are proportional
+_LOG_SHARPNESSES = np.linspace(-7, 3, 51)
+_MOST_ROWS = 5_000  # to fit one temperature
+
+
+def gaps_within(allowance: float, ahead: Array, changed: Array, shape: Array) -> Array:
+    """The least multiple of `shape` that, as gaps, changes `allowance` of new rows' labels.
+
+    `ahead` and `changed` are (stages, rows): the best class's lead, and whether it differs from
+    the whole ensemble's. A new row is as likely as each of these n to need the widest gaps, so
+    gaps that change k of them change (k + 1) / (n + 1) of new rows (conformal risk control). Where
+    even k = 0 is too many, the gaps widen as an exponential tail would have it.
+    """
+    needs = np.sort((ahead * changed / shape[:, None]).max(axis=0))[::-1]
+    expected = allowance * (len(needs) + 1)
+    if expected >= 1:
+        return shape * needs[int(expected) - 1] * (1 + 1e-9)
+    typical = (needs.sum() + 1) / (np.count_nonzero(needs) + 1)
+    return shape * (needs[0] - typical * np.log(expected))
+
+
+def exit_stages(ahead: Array, gaps: Array) -> Array:
+    """Each row's first stage whose gap its lead exceeds; past the last, if there is none."""
+    return np.vstack([ahead > gaps[:, None], np.ones(ahead.shape[1], bool)]).argmax(axis=0)
+
+
+def with_stops(tally: Tally, rows: Rows, costs: Array, allowance: float) -> Tally:
+    """A vote or a mean that stops early, with calibrated probabilities."""
+    ask, costs = tally.asking(rows.answers, tally.members), costs[tally.members]
+    labels = tally.predict(ask, len(rows))
+    agreement = (as_codes(rows.answers[:, tally.members]) == labels[:, None]).mean(axis=0)
+    order = np.argsort(costs / (tally.votes * (agreement + 0.01)) - 1e-9 * agreement, kind="stable")
+    steps = np.arange(np.log(len(order)) / np.log(_GROWTH))
+    stops = np.setdiff1d((_GROWTH**steps).astype(np.intp), len(order))
+
+    ahead, changed = np.empty((len(stops), len(rows))), np.empty((len(stops), len(rows)), bool)
+    totals = np.zeros((len(rows), rows.n_classes))
+    for stage, some in enumerate(np.split(order, stops)[:-1]):
+        totals += tally.totals(ask, some, EVERY_ROW, len(rows))
+        ahead[stage], changed[stage] = leads(totals), totals.argmax(axis=1) != labels
+
+    gaps = np.zeros(0)
+    if len(stops):
+        cast = tally.votes[order].cumsum()[stops - 1]
+        left, spent = tally.votes.sum() - cast, costs[order].cumsum()[np.r_[stops, 0] - 1]
+        unit = tally.votes.mean()
+        shapes = (
+            unit * (cast / unit) ** power * np.sqrt(left / (cast + left)) for power in _POWERS
+        )
+        # A lead beyond the votes that are left is safe whatever the rows say.
+        options = [np.minimum(gaps_within(allowance, ahead, changed, own), left) for own in shapes]
+        gaps = min(options, key=lambda own: spent[exit_stages(ahead, own)].mean())
+        stops, gaps = stops[gaps < cast], gaps[gaps < cast]
+
+    totals, stages = tally.count(ask, len(rows), order, stops, gaps)
+    sharpness = _sharpness(tally.evidence(totals), stages, len(stops) + 1, rows)
+    return replace(tally, order=order, stops=stops, gaps=gaps, sharpness=sharpness)
+
+
+def _sharpness(evidence: Array, stages: Array, n_stages: int, rows: Rows) -> Array:
+    """Each stage's most likely inverse temperature, drawn toward that of the stages near it."""
+    weights = rows.row_weights
+    losses = np.zeros((n_stages, len(_LOG_SHARPNESSES)))
+    for stage in np.unique(stages):
+        own = np.flatnonzero(stages == stage)
+        step = len(own) // _MOST_ROWS + 1
+        own = own[::step]
+        for at, sharpness in enumerate(np.exp(_LOG_SHARPNESSES)):
+            chances = softmax(sharpness * evidence[own])[np.arange(len(own)), rows.truth[own]]
+            losses[stage, at] = -step * weights[own] @ np.log(chances + 1e-300)
+    nearness = 0.2 ** np.abs(np.subtract.outer(np.arange(n_stages), np.arange(n_stages)))
+    return np.exp(_LOG_SHARPNESSES[(nearness @ losses + _LOG_SHARPNESSES**2 / 8).argmin(axis=1)])
