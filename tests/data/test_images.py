@@ -80,3 +80,13 @@ def test_dark_ink_on_white_paper_reads_as_ink_high(tmp_path):
     image = open_digits(mnist_sample()).images(0)
     Image.fromarray(255 - image).save(tmp_path / "scan.png")
     np.testing.assert_array_equal(read_images(tmp_path / "scan.png")[0], image)
+
+
+def test_pictures_read_as_a_viewer_shows_them(tmp_path):
+    image = open_digits(mnist_sample()).images(0)
+    Image.fromarray((255 - image).astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    np.testing.assert_array_equal(read_images(tmp_path / "deep.png")[0], image)
+    exif = Image.Exif()
+    exif[0x0112] = 6  # a viewer turns it clockwise
+    Image.fromarray(np.rot90(255 - image)).save(tmp_path / "photo.jpg", exif=exif, quality=100)
+    np.testing.assert_allclose(read_images(tmp_path / "photo.jpg")[0], image, atol=4)

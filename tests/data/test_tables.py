@@ -142,8 +142,6 @@ def test_new_rows_are_read_as_the_training_rows_were(text, tmp_path):
     schema = load_table(tmp_path / "t.csv", "outcome").schema
     (tmp_path / "new.csv").write_text(text)
     expected = pd.DataFrame({"spend": [1200.5], "visits": [np.nan], "plan": ["pro"]})
-    pd.testing.assert_frame_equal(
-        schema.transform(schema.read(tmp_path / "new.csv")), expected
-    )
+    pd.testing.assert_frame_equal(schema.transform(schema.read(tmp_path / "new.csv")), expected)
     with pytest.raises(ValueError, match="lacks these columns: visits"):
         schema.transform(expected.drop(columns="visits"))

@@ -80,7 +80,7 @@ def seconds_of(cell: Any, day_first: bool) -> float | None:
         try:
             date = datetime.fromisoformat(text)  # a hundred times quicker, where it applies
         except ValueError:
-            date = dateutil.parser.parse(text, datetime(2000, 1, 1), dayfirst=day_first)
+            date = dateutil.parser.parse(text, default=datetime(2000, 1, 1), dayfirst=day_first)
         return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
     return None
 

@@ -1,0 +1,76 @@
+"""The test predictions of models whose out-of-fold predictions have been read."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from coterie.arrays import Array
+from coterie.data.predictions.layouts import models_in
+from coterie.data.predictions.models import Model, typed_answers, widened
+from coterie.data.predictions.reading import Predictions
+from coterie.data.predictions.sheets import by_model, files_in, ids_of, matching_rows, read_sheet
+
+
+def read_test_predictions(
+    path: str | Path, fitted: Predictions, needed: list[str]
+) -> tuple[dict[str, Array], Array | None]:
+    """The `needed` models' answers in a table or folder, and the rows' ids if it has any.
+
+    Files and columns pair by the rest of their names: oof_xgb with test_xgb or submission_xgb.
+    """
+    id, target = fitted.id_name, fitted.target
+    known = [target, *([id] if id else []), *(own.columns[0] for own in fitted.models.values())]
+    used = {file.resolve() for file in fitted.files}
+    found = []
+    for file, name in files_in(Path(path)).items():
+        if file.resolve() not in used or not name:
+            for sheet in by_model(read_sheet(file, name, known, None), target, id):
+                found += models_in(sheet, fitted.true_classes, [sheet.column(id) or ""], [])
+    pairs = {name: _pair(name, fitted, found, path) for name in needed}
+    sheets = [model.sheet for model in pairs.values()]
+    reference = next((sheet for sheet in sheets if sheet.column(id)), sheets[0])
+    id = reference.column(id) or next(iter(reference.id_columns()), None)
+    orders = {name: matching_rows(own.sheet, reference, id, False) for name, own in pairs.items()}
+    answers = {}
+    for name, model in pairs.items():
+        if pd.isna(model.answers).any():
+            raise ValueError(f"model {name!r} has no prediction in some rows of {model.sheet}")
+        own = widened(typed_answers(model, fitted.classes), fitted.true_classes, fitted.classes)
+        own = own[:, ::-1] if model.one_sided and not fitted.positive else own
+        answers[name] = own if orders[name] is None else own[orders[name]]
+    moved = [own is not None and (np.diff(own) != 1).any() for own in orders.values()]
+    if any(moved) and (blind := [name for name, own in orders.items() if own is None]):
+        raise ValueError(f"{pairs[blind[0]].sheet} has no ids, and the other files differ in order")
+    return answers, ids_of(reference.cells[id]).to_numpy(object) if id else None
+
+
+def _pair(name: str, fitted: Predictions, found: list[Model], path: str | Path) -> Model:
+    model, target = fitted.models[name], fitted.target
+    others = [own for own in fitted.models.values() if own is not model]
+    taken = {key for own in others for key in own.keys(target)}
+    fullest = {key for own in others for key in own.keys(target)[:1]}
+    # A name that another model has too says nothing, unless it is this one's fullest.
+    keys = [
+        key for at, key in enumerate(model.keys(target)) if key not in (taken if at else fullest)
+    ]
+    # Nor may a file that is named after another model stand in for this one.
+    free = [
+        own for own in found if {*own.keys(target)[:2]}.isdisjoint(taken - {*model.keys(target)})
+    ]
+    same = [own for own in found if own.names == model.names]
+    for alike in (same, *([own for own in free if key in own.keys(target)] for key in keys)):
+        fitting = [own for own in alike if own.answers.ndim == model.answers.ndim]
+        fitting = [own for own in fitting if not own.doubt] or fitting
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            places = " and ".join(f"{own.stem!r} of {own.sheet}" for own in fitting[:2])
+            raise ValueError(f"both {places} may be the test predictions of model {name!r}")
+        if alike:
+            kind = "probabilities" if model.answers.ndim == 2 else "labels"
+            raise ValueError(f"model {name!r} gave {kind}, but {alike[0].sheet} doesn't")
+    raise ValueError(
+        f"{path} has no test predictions for model {name!r} of {model.sheet.path}; "
+        "name them alike, such as oof_xgb and test_xgb"
+    )
