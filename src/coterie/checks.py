@@ -4,6 +4,8 @@ from collections.abc import Collection
 from numbers import Integral
 from typing import Any
 
+MAX_MEMBERS = 5_000
+
 
 def require_choice(name: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
@@ -18,3 +20,8 @@ def require_count(name: str, value: Any, least: int, most: int | None = None) ->
     ):
         bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}")
+
+
+def require_pool_size(size: int) -> None:
+    if size > MAX_MEMBERS:
+        raise ValueError(f"found {size:,} members; the limit is {MAX_MEMBERS:,}")

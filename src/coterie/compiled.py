@@ -1,21 +1,45 @@
 """How kernels are compiled, cached and spread over threads."""
 
 import hashlib
+import multiprocessing
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from threadpoolctl import ThreadpoolController
+
+from coterie.shared_setting import SharedSetting
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LANES_DIGEST = hashlib.sha256(Path(__file__).with_name("lanes.py").read_bytes()).hexdigest()[:8]
 _thread_pools = cache(ThreadpoolController)
+_ONE_BLAS_THREAD = SharedSetting(lambda: _thread_pools().limit(limits=1, user_api="blas"))
+
+
+class _CompilingNotice(event.Listener):
+    """Explains the wait on a terminal. Numba reports only what its cache doesn't have."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("coterie.")
+        watched = sys.stderr and sys.stderr.isatty() and not multiprocessing.parent_process()
+        if ours and watched and not self.said:
+            self.said = True
+            print("coterie: compiling its kernels, on first use only ...", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilingNotice())
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -24,7 +48,11 @@ def kernel(function: Function, **options: Any) -> Function:
     Numba's cache misses edits to other files, so the cache entry is named after `lanes.py` too.
     """
     function.__qualname__ += f"_{_LANES_DIGEST}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    compiled = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    try:
+        return cast(Function, compiled(cache=True))
+    except RuntimeError:  # no folder can be written, so each process compiles for itself
+        return cast(Function, compiled())
 
 
 def summing_kernel(function: Function) -> Function:
@@ -37,9 +65,9 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+def one_blas_thread() -> SharedSetting:
     """For small products inside our own threads, which BLAS's threads would only slow."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    return _ONE_BLAS_THREAD
 
 
 def in_threads(work: Callable[[slice], object], size: int, *, grain: int = 1) -> None:

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 import optuna
 
+from coterie.shared_setting import SharedSetting
+
 
 @contextmanager
-def quiet_optuna() -> Iterator[None]:
+def _silence() -> Iterator[None]:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -17,3 +19,10 @@ def quiet_optuna() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(verbosity)
+
+
+_QUIET = SharedSetting(_silence)
+
+
+def quiet_optuna() -> SharedSetting:
+    return _QUIET

@@ -22,7 +22,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool, save_model
-from coterie.pool.members import Members, Pool
+from coterie.pool.members import Members
+from coterie.pool.training import Pool
 from coterie.pool.neighbours import NeighbourClassifier
 
 X, Y = load_wine(return_X_y=True)
@@ -90,7 +91,7 @@ def test_frozen_members_stay_trained_in_a_grid_search(make):
 def test_out_of_fold_answers_never_come_from_a_copy_of_the_row():
     rng = np.random.default_rng(0)
     points, noise = np.tile(rng.random((200, 3)), (3, 1)), np.tile(rng.integers(2, size=200), 3)
-    codes = Pool([NeighbourClassifier()], points, noise, rng).held_out(Members.codes, 5)
+    codes = Pool([NeighbourClassifier()], points, noise, rng).held_out(Members.codes)
     assert (codes[:, 0] == noise).mean() < 0.62
 
 
@@ -137,8 +138,12 @@ def test_data_frames_with_text_and_members_that_pick_columns(make):
         [make_pipeline(picker, LogisticRegression()), make_pipeline(picker, GaussianNB())]
     ).fit(table, y)
     assert model.score(table, y) > 0.8
-    with pytest.raises(ValueError, match=r"same order(.|\n)*'plan'"):
-        model.predict(table[table.columns[::-1]])
+    for columns in (table.columns[::-1], ["plan", "spend"]):
+        np.testing.assert_array_equal(
+            model.predict_proba(table[columns]), model.predict_proba(table)
+        )
+    with pytest.raises(ValueError, match="'plan'"):
+        model.predict(table.drop(columns="plan"))
 
 
 @both

@@ -34,6 +34,16 @@ def encode_labels(*tables: ArrayLike) -> tuple[Array, list[Array]]:
     ]
 
 
+def positions_in(classes: Array, labels: ArrayLike) -> Array:
+    """Where each of a member's labels is among the sorted `classes`."""
+    said = np.ravel(labels)
+    said = said.astype(str) if classes.dtype.kind == "U" else said
+    positions = np.minimum(classes.searchsorted(said), len(classes) - 1)
+    if (unknown := said[classes[positions] != said]).size:
+        raise ValueError(f"a member predicted {unknown[0]!r}, which is not among the classes")
+    return positions
+
+
 def _factorize(array: Array) -> tuple[Array, Array]:
     if array.dtype.kind in "iu" and array.size and 0 <= array.min() <= array.max() < MAX_CLASSES:
         # Small integers index a lookup table themselves; absent ones borrow a present label.

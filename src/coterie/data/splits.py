@@ -13,6 +13,7 @@ from coterie.arrays import Array
 from coterie.checks import require_count
 
 Fold = tuple[Array, Array]  # the rows to train on, and the rows to test on
+_MOST_COPIES = 20  # of a row, on average, that differ only in an id
 
 
 def stratified_parts(
@@ -68,13 +69,36 @@ def joined_groups(*groupings: ArrayLike | None) -> Array | None:
 
 
 def repeat_groups(X: Any) -> Array | None:
-    """Equal for the repeated rows of a dense table, which a split must keep on one side."""
-    if not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim > 2:
-        return None
-    digests = pd.util.hash_pandas_object(pd.DataFrame(X), index=False, categorize=False)
+    """Equal for repeated rows, which a split must keep on one side. An id doesn't tell them apart."""
+    if sparse.issparse(X):
+        rows = sparse.csr_array(X).sorted_indices()
+        cells = (np.split(part, rows.indptr[1:-1]) for part in (rows.indices, rows.data))
+        X = [places.tobytes() + values.tobytes() for places, values in zip(*cells, strict=True)]
+    elif isinstance(X, np.ndarray):
+        X = X.reshape(len(X), -1)
+    table = pd.DataFrame(X if hasattr(X, "shape") else list(map(repr, X))).infer_objects()
+    table = table.astype(dict.fromkeys(table.columns[table.dtypes == object], str))
+    ids = np.array([_could_be_id(column) for _, column in table.items()], bool)
+    groups = _patterns(table.loc[:, ~ids]) if ids.any() and not ids.all() else None
+    # Without a distinct column, rows that share a few categories would pass for copies.
+    if groups is None or len(table) > _MOST_COPIES * (groups.max() + 1):
+        return _patterns(table)
+    return groups
+
+
+def _patterns(table: pd.DataFrame) -> Array | None:
+    digests = pd.util.hash_pandas_object(table, index=False, categorize=False)
     groups, distinct = pd.factorize(digests)
     # With so few patterns, repeats are the nature of the data, and no split could part them.
     return groups if len(distinct) >= 50 else None
+
+
+def _could_be_id(column: pd.Series) -> bool:
+    """Distinct throughout, and no measurement with decimals."""
+    start = column.iloc[:100]  # settles most columns
+    if not start.is_unique or (start.dtype.kind == "f" and (start % 1 != 0).any()):
+        return False
+    return column.is_unique
 
 
 def balanced_parts(labels: Array, sizes: Sequence[int], rng: np.random.Generator) -> list[Array]:

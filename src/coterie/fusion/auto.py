@@ -25,7 +25,6 @@ class Auto(Blend):
     """
 
     pull = 10.0
-    uses_points = True  # but does without them, for text or sparse input
 
     def fit(self, validation: Validation) -> Self:
         super().fit(validation)

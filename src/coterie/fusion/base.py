@@ -9,6 +9,7 @@ import numpy as np
 
 from coterie.arrays import Array
 from coterie.compiled import kernel
+from coterie.pool.members import Kind
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,17 @@ class Validation:
 
     probabilities: Array  # (samples, members, classes)
     truth: Array  # class codes
-    points: Any = None  # standardised features; no columns unless the rule `uses_points`
+    points: Any = None  # standardised features; no columns unless the rule is `local`
     instability: Any = None  # (samples, members), for rules that are `stabilizing`
+    weights: Array | None = None
+    groups: Array | None = None
+
+    @cached_property
+    def counts(self) -> Array:
+        """How many rows each stands for. Weights given as small shares are scaled up."""
+        if self.weights is None:
+            return np.ones(len(self.truth))
+        return self.weights / min(self.weights.mean(), 1)
 
     @cached_property
     def codes(self) -> Array:
@@ -39,24 +49,26 @@ class Validation:
     @cached_property
     def by_accuracy(self) -> Array:
         """Members from the most accurate to the least."""
-        return np.argsort(-self.correct.sum(axis=0), kind="stable")
+        return np.argsort(-self.counts @ self.correct, kind="stable")
 
     @cached_property
     def class_sizes(self) -> Array:
-        return np.bincount(self.truth, minlength=self.probabilities.shape[2])
+        return np.bincount(self.truth, self.counts, self.probabilities.shape[2])
 
     def best_member(self, merits: Array) -> Array:
         """The member of most merit in each row; the more accurate one wins a tie."""
         return self.by_accuracy[merits[:, self.by_accuracy].argmax(axis=1)]
 
     def with_every_class(self) -> "Validation":
-        """With rows on which all members are right for each absent class, so it stays possible."""
+        """With a heavy row on which all are right for each absent class, so it stays possible."""
         sizes = self.class_sizes
         if sizes.all():
             return self
-        absent = np.repeat(np.flatnonzero(sizes == 0), sizes[sizes > 0].mean().astype(int))
+        absent = np.flatnonzero(sizes == 0)
         ideal = np.repeat(one_hot(absent, len(sizes))[:, None], self.probabilities.shape[1], axis=1)
-        return Validation(np.r_[self.probabilities, ideal], np.r_[self.truth, absent])
+        counts = np.r_[self.counts, np.full(len(absent), sizes[sizes > 0].mean())]
+        answers, truth = np.r_[self.probabilities, ideal], np.r_[self.truth, absent]
+        return Validation(answers, truth, weights=counts)
 
 
 class Rule:
@@ -65,13 +77,12 @@ class Rule:
     trained: ClassVar[bool] = True  # learns from a `Validation`
     local: ClassVar[bool] = False  # needs the rows' features
     stabilizing: ClassVar[bool] = False  # needs the members' instabilities
+    # Rules that count votes read "votes", and those that pick a member its "decisions". Both
+    # follow the members' own `predict`.
+    reads: ClassVar[Kind] = "probabilities"
 
     def __init__(self, options: Options) -> None:
         self.options = options
-
-    @property
-    def uses_points(self) -> bool:
-        return self.local
 
     def fit(self, validation: Validation) -> Self:
         return self
@@ -89,8 +100,6 @@ class Rule:
 class WeightingRule(Rule):
     """A rule that knows each member's weight from the query alone, and asks only those with any."""
 
-    hard: ClassVar[bool] = False  # weigh labels, not probabilities
-
     def weights(self, points: Array) -> Array:
         """Non-negative (samples, members) values, not all zero in any row."""
         raise NotImplementedError
@@ -101,7 +110,8 @@ class WeightingRule(Rule):
             rows = np.flatnonzero(weights[member])
             answers = ask(member, rows if len(rows) < len(points) else slice(None))
             totals = totals if totals.size else np.zeros((len(points), answers.shape[1]))
-            _add(totals, rows, weights[member], np.require(answers, float, ["C", "W"]), self.hard)
+            answers = np.require(answers, float, ["C", "W"])
+            _add(totals, rows, weights[member], answers, self.reads == "votes")
         return normalised(totals)
 
 

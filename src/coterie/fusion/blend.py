@@ -37,7 +37,8 @@ class ShrunkStabilizer(Blend):
         outputs, targets = _columns(validation)
         products, fits = np.pad(outputs @ outputs.T, (0, 1)), []
         for weights in self.influence.shares(validation.points, variances, leave_out=True):
-            extra = np.einsum("sm,smc->sc", weights, validation.probabilities).ravel()
+            extra = np.einsum("sm,smc->sc", weights, validation.probabilities)
+            extra = (extra * np.sqrt(validation.counts)[:, None]).ravel()
             products[-1] = products[:, -1] = np.append(outputs @ extra, extra @ extra)
             fits.append(
                 blend_weights(products, np.append(outputs @ targets, extra @ targets), self.pull)
@@ -65,5 +66,8 @@ def blend_weights(products: Array, hits: Array, pull: float) -> tuple[Array, flo
 
 def _columns(validation: Validation) -> tuple[Array, Array]:
     _, n_members, n_classes = validation.probabilities.shape
-    outputs = validation.probabilities.swapaxes(0, 1).reshape(n_members, -1)
-    return outputs, one_hot(validation.truth, n_classes).ravel()
+    outputs, targets = validation.probabilities.swapaxes(0, 1), one_hot(validation.truth, n_classes)
+    if validation.weights is not None:
+        roots = np.sqrt(validation.counts)[:, None]
+        outputs, targets = outputs * roots, targets * roots
+    return outputs.reshape(n_members, -1), targets.ravel()

@@ -3,19 +3,22 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import Tags, gen_batches
+import pandas as pd
+from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 
 from coterie.arrays import Array
 from coterie.checks import require_choice, require_count
 from coterie.data.encoding import TableEncoder
-from coterie.fusion.base import Options, Validation, WeightingRule, normalised
+from coterie.fusion.base import Options, Validation, normalised
+from coterie.fusion.features import columns_read
 from coterie.fusion.instability import STEP, instabilities, scales_of
 from coterie.fusion.rules import RULES
 from coterie.fusion.stabilizer import FORMS
 from coterie.pool.estimator import PoolClassifier
-from coterie.pool.members import Members, Pool, take_rows
+from coterie.pool.members import Members, Query
+from coterie.pool.rows import as_table, by_name, count_rows, take_rows
+from coterie.pool.training import Pool
 
 _BATCH_CELLS = 2**24  # probabilities held at once
 
@@ -39,8 +42,8 @@ class FusionClassifier(PoolClassifier):
         The stabilizer of the paper's equations 6-7, of 5-6, or with nearest-neighbour weights.
     step, max_features
         As in `instability`.
-    cv : int
-        Folds for the out-of-fold predictions.
+    cv : int, splitter or iterable of splits
+        As in `EnsembleSelector`.
     n_jobs : int, optional
         Members fitted at once.
     random_state : int, optional
@@ -67,7 +70,7 @@ class FusionClassifier(PoolClassifier):
         form: str = Options.form,
         step: float = STEP,
         max_features: int | None = None,
-        cv: int = 5,
+        cv: Any = 5,
         n_jobs: int | None = None,
         random_state: int | None = None,
     ) -> None:
@@ -82,21 +85,27 @@ class FusionClassifier(PoolClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train the members and the rule. Rows of one group stay on one side of every split."""
         require_choice("rule", self.rule, RULES)
         require_choice("form", self.form, FORMS)
         require_count("n_neighbors", self.n_neighbors, 1)
         require_count("n_clusters", self.n_clusters, 1)
         rng = np.random.default_rng(self.random_state)
-        pool = self._open_pool(X, y, rng)
+        pool = self._open_pool(X, y, sample_weight, groups, rng)
         options = Options(self.n_neighbors, self.n_clusters, self.form, int(rng.integers(2**31)))
         rule = RULES[self.rule](options)
-        is_table = not sparse.issparse(pool.X) and pool.X.ndim == 2
-        if rule.local and not is_table:
+        if rule.local and as_table(pool.X) is None:
             raise ValueError(f"rule {self.rule!r} needs a dense table, not sparse or 1D input")
-        self.encoder_ = TableEncoder().fit(pool.X) if rule.uses_points and is_table else None
-        self.rule_ = rule.fit(self._validation(pool, rule.stabilizing)) if rule.trained else rule
-        self.members_ = pool.train()
+        self.reads_ = rule.reads
+        validation = self._validation(pool, rule.stabilizing) if rule.trained else None
+        self.members_, self.encoder_, self.columns_ = pool.train(), None, None
+        if validation is None:
+            self.members_.codes(take_rows(pool.X, np.arange(1)))  # fails now, if it ever would
+        else:
+            validation.points = self._learn_points(pool, rule.local)
+            rule.fit(validation)
+        self.rule_ = rule
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -104,12 +113,13 @@ class FusionClassifier(PoolClassifier):
         if isinstance(X, np.ndarray) and X.dtype.kind == "f" and np.isnan(X).any():
             # Whether missing cells are refused must not depend on which members get asked.
             self.members_.probabilities(X[[np.argwhere(np.isnan(X))[0, 0]]])
-        batch = _BATCH_CELLS // (len(self.members_) * len(self.classes_)) + 1
-        if X.shape[0] <= batch:
+        size, batch = count_rows(X), _BATCH_CELLS // (len(self.members_) * len(self.classes_)) + 1
+        if size <= batch:
             return self._fuse(X)
-        return np.concatenate([self._fuse(X[rows]) for rows in gen_batches(X.shape[0], batch)])
+        batches = np.split(np.arange(size), range(batch, size, batch))
+        return np.concatenate([self._fuse(take_rows(X, rows)) for rows in batches])
 
-    @available_if(lambda self: issubclass(RULES.get(self.rule, object), WeightingRule))
+    @available_if(lambda self: hasattr(RULES.get(self.rule), "weights"))
     def member_weights(self, X: Any) -> Array:
         """Each member's share in each prediction, (samples, members), for rules that weigh them."""
         points = self._points(self._checked(X))
@@ -117,30 +127,47 @@ class FusionClassifier(PoolClassifier):
 
     def _validation(self, pool: Pool, stabilizing: bool) -> Validation:
         options = {"step": self.step, "max_features": self.max_features}
-        scale = scales_of(pool.X) if stabilizing else None
+        scale = scales_of(as_table(pool.X)) if stabilizing else None
 
         def measure(members: Members, X: Any) -> Array:
-            answers = members.probabilities(X)
+            answers = members.answers(X, self.reads_)
             if not stabilizing:
                 return answers
             return np.dstack([answers, instabilities(members, X, scale=scale, **options)])
 
-        measured, width = pool.held_out(measure, self.cv), len(pool.classes)
+        measured, width = pool.held_out(measure), len(pool.classes)
         return Validation(
-            measured[..., :width], pool.truth, self._points(pool.X), measured[..., -1]
+            measured[..., :width],
+            pool.truth[pool.tested],
+            instability=measured[..., -1],
+            weights=None if pool.weights is None else pool.weights[pool.tested],
+            groups=None if pool.groups is None else pool.groups[pool.tested],
         )
 
+    def _learn_points(self, pool: Pool, local: bool) -> Array:
+        if not local:
+            return np.empty((len(pool.tested), 0))
+        X = take_rows(pool.X, pool.tested)
+        self.columns_ = columns_read(self.members_, X)
+        self.encoder_ = TableEncoder().fit(self._columns(X))
+        return self._points(X)
+
     def _fuse(self, X: Any) -> Array:
-        estimators = self.estimators_
-
-        def ask(member: int, rows: Any) -> Array:
-            asked = X if isinstance(rows, slice) else take_rows(X, rows)
-            return self.members_.ask(estimators[member], asked)
-
-        return self.rule_.fuse(ask, len(estimators), self._points(X))
+        ask = Query(self.members_, X, self.reads_)
+        return self.rule_.fuse(ask, len(self.members_), self._points(X))
 
     def _points(self, X: Any) -> Array:
-        return self.encoder_.transform(X) if self.encoder_ else np.empty((X.shape[0], 0))
+        if self.encoder_ is None:
+            return np.empty((count_rows(X), 0))
+        return self.encoder_.transform(self._columns(X))
+
+    def _columns(self, X: Any) -> Any:
+        columns = slice(None) if self.columns_ is None else self.columns_
+        if hasattr(self, "feature_names_in_"):
+            return as_table(by_name(X, self.feature_names_in_[columns].tolist()))
+        if (table := as_table(X)) is None:
+            check_array(X)  # says what is wrong with it
+        return table.iloc[:, columns] if isinstance(table, pd.DataFrame) else table[:, columns]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

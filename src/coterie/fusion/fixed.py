@@ -19,6 +19,8 @@ class _Fixed(Rule):
 
 
 class Majority(_Fixed):
+    reads = "votes"
+
     def supports(self, probabilities: Array, points: Any) -> Array:
         return count_votes(labels_of(probabilities), probabilities.shape[2])
 

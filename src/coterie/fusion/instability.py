@@ -10,8 +10,12 @@ from sklearn.utils import gen_batches
 from coterie.arrays import Array
 from coterie.checks import require_count
 from coterie.data.encoding import numbers_of, numeric_columns
-from coterie.pool.members import Members, unfrozen
-from coterie.pool.subspaces import Subspace, probabilities_of
+from coterie.pool.coded import probabilities_of, unfrozen
+from coterie.pool.members import Members
+from coterie.pool.neighbours import NeighbourClassifier
+from coterie.pool.routes import names_read
+from coterie.pool.rows import as_rows, as_table, by_name, column_names, like, take_rows
+from coterie.pool.subspaces import Subspace
 
 STEP = 0.1
 _BATCH_CELLS = 2**22  # in one call of the classifier
@@ -52,15 +56,21 @@ def instability(
     >>> bool(values[1] > values[0])  # near the border
     True
     """
-    X = X if isinstance(X, pd.DataFrame) else np.asarray(X)
-    if X.ndim != 2 or not step > 0:
+    given = as_rows(X)
+    if (X := as_table(given)) is None or not step > 0:
         raise ValueError("instability needs a dense table of shape (rows, features) and a step > 0")
     if scale is None and len(X) == 1:
         raise ValueError("one row has no standard deviations: pass scale=")
     steps = step * (scales_of(X) if scale is None else np.multiply(scale, numeric_columns(X)))
-    if isinstance(member := unfrozen(classifier), Subspace) and _distinct(member.columns):
-        classifier, steps = member.estimator_, steps[member.columns]
-        X = np.asarray(X)[:, member.columns]
+    classifier = unfrozen(classifier)
+    if (names := names_read(classifier)) and column_names(X):
+        own = by_name(X, names)
+        X, steps = own, steps[X.columns.get_indexer(own.columns)]
+    if isinstance(classifier, Subspace) and _distinct(classifier.columns):
+        given = X = np.asarray(X)[:, classifier.columns]
+        classifier, steps = classifier.estimator_, steps[classifier.columns]
+    elif isinstance(classifier, NeighbourClassifier) and classifier.columns is not None:
+        steps = steps * np.isin(np.arange(len(steps)), classifier.columns)
     movable = np.flatnonzero(steps > 0)
     if max_features is not None:
         require_count("max_features", max_features, 1)
@@ -72,7 +82,8 @@ def instability(
         columns = np.tile(movable, (rows.stop - rows.start, 1))
         if moves < len(movable):
             columns = rng.permuted(columns, axis=1)[:, :moves]
-        outputs = probabilities_of(classifier, _moved(X[rows], columns, steps))
+        moved = _moved(take_rows(X, np.arange(rows.start, rows.stop)), columns, steps)
+        outputs = probabilities_of(classifier, like(given, moved))
         outputs = outputs.reshape(len(columns), moves + 1, -1)
         slopes = (outputs[:, 1:] - outputs[:, :1]) / steps[columns, None]
         totals[rows] = (slopes**2).sum(axis=(1, 2))
@@ -89,6 +100,7 @@ def scales_of(X: Any) -> Array:
     """Each column's standard deviation; 0 for a constant or text column."""
     numeric = numeric_columns(X)
     numbers, scales = pd.DataFrame(numbers_of(X, numeric)), np.zeros(len(numeric))
+    numbers = numbers.where(np.isfinite(numbers))
     scales[numeric] = numbers.std(ddof=0).where(numbers.max() > numbers.min(), 0)
     return scales
 

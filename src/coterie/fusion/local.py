@@ -6,25 +6,35 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from coterie.arrays import Array
-from coterie.compiled import kernel
+from coterie.compiled import kernel, one_blas_thread
 from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
 from coterie.pool.neighbours import Neighbours
 
 
 class _Neighbourly(Rule):
     local = True
+    counts: Array | None = None  # of the validation rows, if they have weights
 
     def fit(self, validation: Validation) -> Self:
         self.neighbours = Neighbours(validation.points, self.options.n_neighbors)
         self.correct, self.codes = validation.correct, validation.codes
+        self.counts = None if validation.weights is None else validation.counts
         return self
 
+    def _nearest(self, points: Array) -> tuple[Array, Array]:
+        """The neighbours, and what each counts for."""
+        found, _ = self.neighbours.nearest(points)
+        return found, np.ones(found.shape) if self.counts is None else self.counts[found]
+
     def _record(self, points: Array) -> tuple[Array, Array]:
-        return _hits_and_runs(self.correct[self.neighbours.nearest(points)[0]])
+        found, counts = self._nearest(points)
+        return _hits_and_runs(self.correct[found], counts)
 
 
 class LocalAccuracy(_Neighbourly, WeightingRule):
     """The first member that is most accurate on the neighbours (Woods et al., 1997)."""
+
+    reads = "decisions"
 
     def weights(self, points: Array) -> Array:
         hits, _ = self._record(points)
@@ -34,17 +44,23 @@ class LocalAccuracy(_Neighbourly, WeightingRule):
 class LocalClassAccuracy(_Neighbourly):
     """The same, among the neighbours that a member assigns to the class that it predicts."""
 
+    reads = "decisions"
+
     def supports(self, probabilities: Array, points: Any) -> Array:
-        found, _ = self.neighbours.nearest(points)
+        found, counts = self._nearest(points)
         assigned = self.codes[found] == labels_of(probabilities)[:, None]
-        merits = (assigned & self.correct[found]).sum(axis=1) / assigned.sum(axis=1).clip(1)
+        right, total = (
+            np.einsum("qn,qnm->qm", counts, own)
+            for own in (assigned & self.correct[found], assigned)
+        )
+        merits = right / np.where(total > 0, total, 1)
         return probabilities[np.arange(len(found)), merits.argmax(axis=1)]
 
 
 class KnoraEliminate(_Neighbourly, WeightingRule):
     """A vote of the members that are right on the most neighbours in a row (Ko et al., 2008)."""
 
-    hard = True
+    reads = "votes"
 
     def weights(self, points: Array) -> Array:
         _, runs = self._record(points)
@@ -54,7 +70,7 @@ class KnoraEliminate(_Neighbourly, WeightingRule):
 class KnoraUnion(_Neighbourly, WeightingRule):
     """Each member has a vote for each neighbour that it got right (Ko et al., 2008)."""
 
-    hard = True
+    reads = "votes"
 
     def weights(self, points: Array) -> Array:
         hits, _ = self._record(points)
@@ -65,11 +81,14 @@ class Clustering(WeightingRule):
     """The most accurate member in the query's k-means cluster (Kuncheva, 2000)."""
 
     local = True
+    reads = "decisions"
 
     def fit(self, validation: Validation) -> Self:
         size = min(self.options.n_clusters, len({point.tobytes() for point in validation.points}))
-        clusters = KMeans(size, random_state=self.options.seed).fit(validation.points)
-        hits = one_hot(clusters.labels_, size).T @ validation.correct
+        clusters = KMeans(size, random_state=self.options.seed)
+        with one_blas_thread():  # KMeans sets this too, in a way that other threads can upset
+            clusters.fit(validation.points, sample_weight=validation.counts)
+        hits = (one_hot(clusters.labels_, size).T * validation.counts) @ validation.correct
         self.centres = Neighbours(clusters.cluster_centers_, 1)
         self.choices = one_hot(validation.best_member(hits), hits.shape[1])
         return self
@@ -79,13 +98,16 @@ class Clustering(WeightingRule):
 
 
 @kernel
-def _hits_and_runs(correct: Array) -> tuple[Array, Array]:
+def _hits_and_runs(correct: Array, counts: Array) -> tuple[Array, Array]:
     """Per query and member: the neighbours it got right, and those before its first mistake."""
     n_queries, n_neighbours, n_members = correct.shape
-    hits, runs = np.zeros((2, n_queries, n_members), np.int32)
+    hits = np.zeros((n_queries, n_members), np.float32)
+    runs = np.zeros((n_queries, n_members), np.int32)
     for query in range(n_queries):
         for place in range(n_neighbours):
+            count = np.float32(counts[query, place])
             for member in range(n_members):
-                hits[query, member] += correct[query, place, member]
-                runs[query, member] += hits[query, member] > place
+                right = correct[query, place, member]
+                hits[query, member] += count * np.float32(right)
+                runs[query, member] += right & (runs[query, member] == place)
     return hits, runs

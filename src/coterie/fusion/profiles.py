@@ -13,6 +13,8 @@ from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_
 class SingleBest(WeightingRule):
     """The member that is most accurate on validation."""
 
+    reads = "decisions"
+
     def fit(self, validation: Validation) -> Self:
         self.choice = one_hot(validation.by_accuracy[0], len(validation.by_accuracy))
         return self
@@ -24,13 +26,14 @@ class SingleBest(WeightingRule):
 class NaiveBayes(Rule):
     """The members' labels as independent evidence (Xu, Krzyzak and Suen, 1992)."""
 
+    reads = "votes"
+
     def fit(self, validation: Validation) -> Self:
         validation = validation.with_every_class()
         _, n_members, n_classes = validation.probabilities.shape
         confusions = np.zeros((n_members, n_classes, n_classes))  # by member, said, true
-        np.add.at(
-            confusions, (np.arange(n_members), validation.codes, validation.truth[:, None]), 1
-        )
+        cells = np.arange(n_members), validation.codes, validation.truth[:, None]
+        np.add.at(confusions, cells, validation.counts[:, None])
         self.log_priors = np.log(validation.class_sizes)
         self.log_likelihoods = np.log((confusions + 1 / n_classes) / (validation.class_sizes + 1))
         return self
@@ -46,7 +49,7 @@ class Templates(Rule):
     def fit(self, validation: Validation) -> Self:
         validation = validation.with_every_class()
         sizes = validation.class_sizes
-        shares = one_hot(validation.truth, len(sizes)) / sizes
+        shares = one_hot(validation.truth, len(sizes)) * validation.counts[:, None] / sizes
         self.templates = shares.T @ _flat(validation.probabilities)
         return self
 
@@ -62,7 +65,7 @@ class Stacking(Rule):
     def fit(self, validation: Validation) -> Self:
         validation = validation.with_every_class()
         self.model = LogisticRegression(max_iter=1000)
-        self.model.fit(_flat(validation.probabilities), validation.truth)
+        self.model.fit(_flat(validation.probabilities), validation.truth, validation.counts)
         return self
 
     def supports(self, probabilities: Array, points: Any) -> Array:

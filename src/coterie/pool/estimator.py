@@ -1,23 +1,30 @@
 """What the estimators that take a pool have in common."""
 
-from typing import Any
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from coterie.arrays import Array
-from coterie.pool.members import Members, Pool, unfrozen
-from coterie.pool.subspaces import RandomSubspacePool
+from coterie.pool.listing import is_dropped, named
+from coterie.pool.members import Members
+from coterie.pool.routes import finds_columns_by_name
+from coterie.pool.rows import as_rows, by_name, column_names, count_rows, width_of
+from coterie.pool.training import Pool
 
 
 class PoolClassifier(ClassifierMixin, BaseEstimator):
-    """Passes X to the members as it is, so they may take text columns or pick columns by name."""
+    """Passes X to the members as it is, so it takes whatever they take."""
 
     pool: Any
+    cv: Any
     n_jobs: int | None
     members_: Members
 
@@ -34,54 +41,106 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         """The trained members that predictions use."""
         return list(self.members_.estimators.values())
 
-    def _open_pool(self, X: Any, y: Any, rng: np.random.Generator) -> Pool:
-        X, y = validate_data(self, _indexable(X), y, skip_check_array=True)
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Listed members and their settings are there too, as `pool__NAME` and `pool__NAME__C`."""
+        params = super().get_params(deep)
+        for name, member in named(self.pool) if deep else ():
+            own = member.get_params() if hasattr(member, "get_params") else {}
+            params[f"pool__{name}"] = member
+            params |= {f"pool__{name}__{key}": value for key, value in own.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """`pool__NAME` replaces a listed member, or with "drop" leaves it out."""
+        self.pool = params.pop("pool", self.pool)
+        pairs = named(self.pool)
+        replaced = [(name, params.pop(f"pool__{name}", member)) for name, member in pairs]
+        if any(new is not old for (_, new), (_, old) in zip(replaced, pairs, strict=True)):
+            self.pool = dict(replaced) if isinstance(self.pool, Mapping) else replaced
+        for name, member in replaced:
+            keys = [key for key in params if key.startswith(f"pool__{name}__")]
+            own = {key.removeprefix(f"pool__{name}__"): params.pop(key) for key in keys}
+            if own and not is_dropped(member):
+                member.set_params(**own)
+        if pairs and (unknown := [key for key in params if key.startswith("pool__")]):
+            raise ValueError(f"invalid parameter {unknown[0]!r}: the pool has no such member")
+        return super().set_params(**params)
+
+    def _open_pool(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, rng: np.random.Generator
+    ) -> Pool:
+        if y is None:
+            raise ValueError(
+                f"This {type(self).__name__} requires y to be passed, but the target y is None."
+            )
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
-        check_consistent_length(X, y)
-        pool = Pool(self.pool, X, y, rng, self.n_jobs)
+        X, weights = as_rows(X), _checked_weights(sample_weight)
+        groups = None if groups is None else column_or_1d(groups)
+        check_consistent_length(X, y, weights, groups)
+        self._learn_columns(X)
+        # Another estimator of this kind stands for the members that it would keep.
+        inner = self.pool if isinstance(self.pool, PoolClassifier) else self
+        cv = inner.cv if isinstance(self.cv, Integral) else self.cv
+        pool = Pool(
+            inner.pool, X, y, rng, cv=cv, weights=weights, groups=groups, n_jobs=self.n_jobs
+        )
+        if inner is not self:
+            pool.names = inner._kept_names(pool, rng)
         self.classes_ = pool.classes
         return pool
 
+    def _kept_names(self, pool: Pool, rng: np.random.Generator) -> list[Any]:
+        return pool.names
+
+    def _learn_columns(self, X: Any) -> None:
+        vars(self).pop("n_features_in_", None)
+        vars(self).pop("feature_names_in_", None)
+        if (width := width_of(X)) is not None:
+            self.n_features_in_ = width
+        if names := column_names(X):
+            self.feature_names_in_ = np.array(names, object)
+
     def _checked(self, X: Any) -> Any:
-        if isinstance(unfrozen(self.pool), RandomSubspacePool):
-            check_array(X)  # as the pool does, also in columns that no kept member reads
-        width = getattr(self, "n_features_in_", None)
-        plain = type(X) is np.ndarray and X.shape[1:] == (width,) and len(X) > 0
-        if plain and hasattr(self, "members_") and not hasattr(self, "feature_names_in_"):
-            return (
-                X  # scikit-learn's checks copy every member's tags, which outlasts one prediction
-            )
-        check_is_fitted(self, "members_")
-        expected, given = list(getattr(self, "feature_names_in_", [])), getattr(X, "columns", [])
-        if expected and len(given) and expected != list(given) and set(expected) == set(given):
+        """The rows with their columns as in `fit`. The members check the values."""
+        if not hasattr(self, "members_"):  # scikit-learn's check takes longer than a prediction
+            check_is_fitted(self, "members_")
+        X = as_rows(X)
+        if not count_rows(X):
+            raise ValueError("X has no rows")
+        names, given = getattr(self, "feature_names_in_", None), column_names(X)
+        if names is not None and given is not None:
+            if given == names.tolist():
+                return X
+            if set(names) - set(given) and all(map(finds_columns_by_name, self.estimators_)):
+                self.members_.codes(X[:1])  # names any that one of them needs
+                return X
+            return by_name(X, names.tolist())
+        width, expected = width_of(X), getattr(self, "n_features_in_", None)
+        if width is not None and expected not in (None, width):
             raise ValueError(
-                "The feature names should match those that were passed during fit.\n"
-                "Feature names must be in the same order as they were in fit.\n"
-                f"Expected {expected}, but got {list(given)}."
+                f"X has {width} features, but {type(self).__name__} is expecting {expected} "
+                "features as input."
             )
-        return validate_data(self, _indexable(X), reset=False, skip_check_array=True)
+        if names is not None and isinstance(X, np.ndarray | pd.DataFrame) and X.ndim == 2:
+            warnings.warn("X has no column names; taking them to be as in fit", stacklevel=3)
+            return pd.DataFrame(np.asarray(X), columns=names).infer_objects()
+        return X
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        listed = self.pool.values() if isinstance(self.pool, dict) else self.pool
-        listed = listed if isinstance(self.pool, dict | list | tuple) else [self.pool]
-        members = [member[1] if isinstance(member, tuple) else member for member in listed]
-        if all(hasattr(member, "__sklearn_tags__") for member in members):
-            inputs = [get_tags(member).input_tags for member in members]
+        members = [member for _, member in named(self.pool) if not is_dropped(member)]
+        if all(hasattr(member, "__sklearn_tags__") for member in members or [self.pool]):
+            inputs = [get_tags(member).input_tags for member in members or [self.pool]]
             tags.input_tags.allow_nan = all(own.allow_nan for own in inputs)
             tags.input_tags.sparse = all(own.sparse for own in inputs)
         return tags
 
 
-def _indexable(X: Any) -> Any:
-    if sparse.issparse(X):
-        return X.tocsr()
-    if hasattr(X, "columns"):
-        return X
-    array = np.asarray(X, object if isinstance(X, list | tuple) else None)
-    if array.dtype == object and not any(isinstance(cell, str) for cell in array.flat):
-        array = np.asarray(X)
-    if array.ndim == 1 and array.dtype.kind in "buif":
-        check_array(array)  # says how to reshape it
-    return array
+def _checked_weights(sample_weight: Any) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.ndim != 1 or weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight needs a weight per row: none negative, and not all zero")
+    return weights

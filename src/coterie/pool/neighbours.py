@@ -1,6 +1,7 @@
 """Exact nearest neighbours, and the classifier that votes with them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from coterie.arrays import Array
 from coterie.checks import require_count
 from coterie.compiled import in_threads, kernel, one_blas_thread
+from coterie.data.labels import encode_labels
 from coterie.pool import tree
 
 _CHUNK = 2**22  # query values rotated at a time
@@ -27,10 +29,14 @@ class Neighbours:
 
     def __init__(self, prototypes: Array, count: int, subspaces: Array | None = None) -> None:
         require_count("n_neighbors", count, 1)
-        self.prototypes = np.array(prototypes, np.float64, order="C")
+        self.prototypes = np.require(prototypes, np.float64, ["C", "W"])
         self.count = min(count, len(prototypes))
         whole = np.arange(prototypes.shape[1])[None]
         self.subspaces = np.array(whole if subspaces is None else subspaces, np.int64)
+        if self.prototypes.ndim != 2 or self.subspaces.ndim != 2 or not self.count:
+            raise ValueError("the prototypes and the subspaces must be tables, and not empty")
+        if not 0 <= self.subspaces.min() <= self.subspaces.max() < whole.size:
+            raise ValueError(f"a subspace has columns outside the {whole.size} features")
         self._trees: list[Any] = [None] * len(self.subspaces)
 
         def plant(members: slice) -> None:
@@ -64,23 +70,32 @@ class Neighbours:
 
     def vote(self, queries: Array, codes: Array) -> Array:
         """Each subspace's most common code among the neighbours, (queries, subspaces)."""
-        if len(self._trees) == 1:
-            return plurality(codes[self.nearest(queries)[0]])[:, None]
         queries = self._checked(queries)
         votes = np.empty((len(self._trees), len(queries)), codes.dtype)
 
-        def search(members: slice) -> None:
-            for chunk in self._chunks(slice(0, len(queries))):
+        def search(members: slice, rows: slice) -> None:
+            for chunk in self._chunks(rows):
                 found = np.empty((len(queries[chunk]), self.count), np.int64)
                 inputs = self.prototypes, queries[chunk], False, found, np.empty(found.shape)
                 for member in range(members.start, members.stop):
                     tree.search(self._trees[member], *inputs)
                     votes[member, chunk] = plurality(codes[found])
 
-        pairs = len(queries) * len(self.prototypes) + 1
+        grain = _THREAD_WORTH // len(self.prototypes) + 1  # in queries
         with one_blas_thread():
-            in_threads(search, len(self._trees), grain=_THREAD_WORTH // pairs + 1)
+            if len(self._trees) == 1:
+                in_threads(partial(search, slice(0, 1)), len(queries), grain=grain)
+            else:
+                on_all_rows = partial(search, rows=slice(0, len(queries)))
+                in_threads(on_all_rows, len(self._trees), grain=grain // max(len(queries), 1) + 1)
         return np.ascontiguousarray(votes.T)
+
+    def only(self, index: int) -> Self:
+        """One of the subspaces. It shares the prototypes."""
+        one = object.__new__(type(self))
+        one.prototypes, one.count = self.prototypes, self.count
+        one.subspaces, one._trees = self.subspaces[[index]], [self._trees[index]]
+        return one
 
     def _checked(self, queries: Array) -> Array:
         if queries.shape[1:] != self.prototypes.shape[1:]:
@@ -98,6 +113,8 @@ def count_votes(codes: Array, n_classes: int) -> Array:
     counts = np.zeros((len(codes), n_classes), np.int32)
     for sample in range(len(codes)):
         for voter in range(codes.shape[1]):
+            if not 0 <= codes[sample, voter] < n_classes:
+                raise ValueError("a vote is for none of the classes")
             counts[sample, codes[sample, voter]] += 1
     return counts
 
@@ -110,23 +127,34 @@ def plurality(codes: Array) -> Array:
 
 
 class NeighbourClassifier(ClassifierMixin, BaseEstimator):
-    """The k-nearest-neighbour rule on the compiled kernel. Ties go to the first class."""
+    """The k-nearest-neighbour rule on the compiled kernel. Ties go to the first class.
 
-    def __init__(self, n_neighbors: int = 1) -> None:
+    Distances are measured in the given `columns`; by default, in all.
+    """
+
+    columns: Array | None = None
+
+    def __init__(self, n_neighbors: int = 1, columns: Array | None = None) -> None:
         self.n_neighbors = n_neighbors
+        self.columns = columns
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        points, labels = validate_data(self, X, y)
+        points, labels = validate_data(self, X, y, dtype=np.float64, order="C", copy=True)
         check_classification_targets(labels)
-        self.classes_, self.codes_ = np.unique(labels, return_inverse=True)
-        self.neighbours_ = Neighbours(points, self.n_neighbors)
+        self.classes_, (self.codes_,) = encode_labels(labels)
+        subspaces = None if self.columns is None else np.array([self.columns])
+        self.neighbours_ = Neighbours(points, self.n_neighbors, subspaces)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        found, _ = self.neighbours_.nearest(validate_data(self, X, reset=False))
-        return (self.codes_[found, None] == np.arange(len(self.classes_))).mean(axis=1)
+        return self.vote_shares(validate_data(self, X, reset=False))
 
     def predict(self, X: ArrayLike) -> Array:
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
+
+    def vote_shares(self, points: Array) -> Array:
+        """`predict_proba` for an array that is known to hold finite numbers."""
+        found, _ = self.neighbours_.nearest(points)
+        return count_votes(self.codes_[found], len(self.classes_)) / found.shape[1]

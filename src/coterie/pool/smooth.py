@@ -11,6 +11,7 @@ from sklearn.svm import SVC
 from sklearn.utils import gen_batches
 
 from coterie.arrays import Array
+from coterie.data.labels import encode_labels
 
 
 class _Probabilistic(ClassifierMixin, BaseEstimator):
@@ -63,7 +64,8 @@ class QuadraticDiscriminant(_Probabilistic):
         self.shrinkage = shrinkage
 
     def fit(self, X: Array, y: Array) -> Self:
-        self.classes_, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        self.classes_, (codes,) = encode_labels(y)
+        counts = np.bincount(codes)
         groups = [X[codes == code] for code in range(len(counts))]
         sphere = self.shrinkage * (X.var(axis=0).mean() or 1) * np.eye(X.shape[1])
         self.log_priors_ = np.log(counts / len(X))

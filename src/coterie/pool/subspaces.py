@@ -4,15 +4,18 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import check_random_state
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coterie.arrays import Array
 from coterie.checks import require_count
-from coterie.data.labels import CODE
+from coterie.data.labels import encode_labels
+from coterie.pool.coded import Coded
 from coterie.pool.neighbours import NeighbourClassifier, Neighbours, count_votes
+from coterie.pool.rows import by_name
 
 
 class RandomSubspacePool(ClassifierMixin, BaseEstimator):
@@ -54,10 +57,9 @@ class RandomSubspacePool(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        points, labels = validate_data(self, X, y)
+        points, labels = validate_data(self, X, y, dtype=np.float64, order="C", copy=True)
         check_classification_targets(labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        self.codes_ = codes.astype(CODE)
+        self.classes_, (self.codes_,) = encode_labels(labels)
         self.subspaces_ = draw_subspaces(
             self.n_members, self.n_features, points.shape[1], self.random_state
         )
@@ -78,13 +80,16 @@ class RandomSubspacePool(ClassifierMixin, BaseEstimator):
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
 
-    def member(self, index: int) -> "Subspace":
-        """One member as a fitted classifier of its own."""
-        member = Subspace(NeighbourClassifier(self.n_neighbors), self.subspaces_[index])
-        return member.fit(self.neighbours_.prototypes, self.classes_[self.codes_])
+    def member(self, index: int) -> NeighbourClassifier:
+        """One member as a fitted classifier of its own. All share one set of prototypes."""
+        member = NeighbourClassifier(self.n_neighbors, self.subspaces_[index])
+        member.classes_, member.codes_ = self.classes_, self.codes_
+        member.neighbours_ = self.neighbours_.only(index)
+        return inherit_columns(member, self)
 
     def _votes(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
+        X = by_name(X, self.feature_names_in_) if hasattr(self, "feature_names_in_") else X
         return self.neighbours_.vote(validate_data(self, X, reset=False), self.codes_)
 
 
@@ -98,38 +103,35 @@ def draw_subspaces(n_members: int, size: int | None, width: int, random_state: A
     return np.sort(draws.argsort(axis=1)[:, :size])
 
 
-class Subspace(ClassifierMixin, BaseEstimator):
-    """A classifier that sees only the given columns."""
+class Subspace(Coded):
+    """A classifier that sees only the columns at the given positions."""
 
     def __init__(self, estimator: Any, columns: Array) -> None:
         self.estimator = estimator
         self.columns = columns
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
-        self.estimator_ = clone(self.estimator).fit(self._own(X), y)
-        self.classes_ = self.estimator_.classes_
-        return self
-
-    @classmethod
-    def trained(cls, estimator: Any, columns: Array, classes: Array) -> Self:
-        """Wrap a bagging or forest member, which was fitted on positions in `classes`."""
-        member = cls(estimator, columns)
-        member.estimator_, member.classes_ = estimator, classes[estimator.classes_.astype(int)]
-        return member
-
-    def predict_proba(self, X: Any) -> Array:
-        return probabilities_of(self.estimator_, self._own(X))
-
-    def predict(self, X: Any) -> Array:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+    def fit(self, X: Any, y: ArrayLike, **options: Any) -> Self:
+        validate_data(self, X, skip_check_array=True)
+        return super().fit(X, y, **options)
 
     def _own(self, X: Any) -> Any:
-        return (X.tocsr() if hasattr(X, "tocsr") else np.asarray(X))[:, self.columns]
+        X = by_name(X, self.feature_names_in_) if hasattr(self, "feature_names_in_") else X
+        return as_matrix(X, getattr(self, "n_features_in_", None))[:, self.columns]
 
 
-def probabilities_of(classifier: Any, X: Any) -> Array:
-    """`predict_proba`, or the label as a one-hot vote from a classifier that has none."""
-    if hasattr(classifier, "predict_proba"):
-        return np.asarray(classifier.predict_proba(X), float)
-    labels = np.asarray(classifier.predict(X))
-    return (labels.reshape(-1, 1) == np.asarray(classifier.classes_)).astype(float)
+def as_matrix(X: Any, width: int | None) -> Any:
+    """Rows from which columns can be taken by position."""
+    matrix = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+    if matrix.ndim != 2:
+        check_array(matrix)  # says how to reshape it
+    if width not in (None, matrix.shape[1]):
+        raise ValueError(f"X has {matrix.shape[1]} features, but a member is expecting {width}")
+    return matrix
+
+
+def inherit_columns(member: Any, pool: Any) -> Any:
+    """Tell a member of a trained pool which columns the pool was trained on."""
+    for known in ("n_features_in_", "feature_names_in_"):
+        if hasattr(pool, known):
+            setattr(member, known, getattr(pool, known))
+    return member

@@ -1,15 +1,25 @@
 """Selection as a scikit-learn classifier."""
 
+from collections.abc import Mapping
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coterie.arrays import Array
 from coterie.checks import require_choice
+from coterie.pool.coded import Coded, unfrozen
 from coterie.pool.estimator import PoolClassifier
-from coterie.pool.members import Members
+from coterie.pool.listing import frozen
+from coterie.pool.members import Kind, Members, Query
+from coterie.pool.training import Pool
 from coterie.search.selection import check_options, select
-from coterie.voting.votes import weighted_votes
+from coterie.voting.combiners import Combiner, mean, vote
+from coterie.voting.metrics import metric_of
+
+_PASSED = ("method", "objective", "max_members", "population_size", "generations")
+_LATENCY_USED = 0.8  # of the budget; the rest allows for timings that vary
 
 
 class EnsembleSelector(PoolClassifier):
@@ -20,23 +30,32 @@ class EnsembleSelector(PoolClassifier):
     pool : list of classifiers, RandomSubspacePool, or a bagging or forest model
         What is wrapped in `FrozenEstimator` is used as trained, and all rows given to `fit` count
         as held out. Anything else is cloned and judged on out-of-fold predictions, and the members
-        kept are refitted on all rows. A list may hold (name, classifier) pairs.
-    voting : {"hard", "soft"}
-        Count the members' labels, or average their probabilities. Log loss always averages.
-    cv : int
-        Folds for the out-of-fold predictions.
+        kept are refitted on all rows. A refitted forest or bagging model would have other members,
+        so it is trained once, and judged on the last fold. A list may hold (name, classifier) pairs.
+    voting : {"auto", "hard", "soft"}
+        Use the members' probabilities where they have any, or only their labels, or always their
+        probabilities. A metric of probabilities always uses them.
+    cv : int, splitter or iterable of splits
+        For the out-of-fold predictions. A number of folds keeps groups and repeated rows together.
+    costs : a number per member, a mapping from their names, or "measure"
+        "measure" takes each member's milliseconds for one row.
+    max_latency_ms : float, optional
+        The longest that the finished model may take for one row that needs all its members.
     n_jobs : int, optional
         Members fitted at once.
-    method, objective, max_members, metric, population_size, generations, random_state
-        As in `select`.
+    method, objective, max_members, metric, max_cost, early_exit : as in `select`
+    population_size, generations, random_state : as in `select`
 
     Attributes
     ----------
     support_ : (members,) booleans
     names_, estimators_, weights_
-        The members kept, and their shares of the vote.
+        The members kept, and their shares of the ensemble.
     candidates_ : dict of arrays
         The sizes and scores of the ensembles that the choice was made from.
+    costs_ : (members,) floats, or None
+    latency_ms_ : float
+        What one row took, if there is a `max_latency_ms`.
 
     Examples
     --------
@@ -52,14 +71,18 @@ class EnsembleSelector(PoolClassifier):
         self,
         pool: Any,
         *,
-        method: str = "margin",
+        method: str = "auto",
         objective: str = "cardinality",
         max_members: int | None = None,
-        metric: str = "accuracy",
-        voting: str = "hard",
+        metric: Any = "accuracy",
+        voting: str = "auto",
+        costs: Any = None,
+        max_cost: float | None = None,
+        max_latency_ms: float | None = None,
+        early_exit: float | None = None,
         population_size: int = 128,
         generations: int = 1000,
-        cv: int = 5,
+        cv: Any = 5,
         n_jobs: int | None = None,
         random_state: int | None = None,
     ) -> None:
@@ -69,38 +92,120 @@ class EnsembleSelector(PoolClassifier):
         self.max_members = max_members
         self.metric = metric
         self.voting = voting
+        self.costs = costs
+        self.max_cost = max_cost
+        self.max_latency_ms = max_latency_ms
+        self.early_exit = early_exit
         self.population_size = population_size
         self.generations = generations
         self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        passed = ("method", "objective", "max_members", "metric", "population_size", "generations")
-        options = {name: getattr(self, name) for name in passed}
-        check_options(**options)
-        require_choice("voting", self.voting, ("hard", "soft"))
+    @classmethod
+    def of(
+        cls, members: Mapping[Any, Any], combiner: Combiner, classes: ArrayLike, coded: bool = False
+    ) -> Self:
+        """A fitted selector from a choice already made: trained members, in the combiner's order.
+
+        With `coded`, the members were trained on positions in `classes`, not on the labels.
+        """
+        if len(members) != len(combiner.members):
+            raise ValueError(
+                f"the combiner has {len(combiner.members)} members, not {len(members)}"
+            )
+        classes = np.asarray(classes)
+        classes = classes.astype(str) if isinstance(classes[0], str) else classes
+        if coded:
+            members = {
+                name: Coded(unfrozen(own)).as_trained(classes) for name, own in members.items()
+            }
+        selector = cls(frozen(members))
+        selector._keep(Members(selector.pool, classes), combiner, list(members))
+        selector.candidates_, selector.costs_ = {}, None
+        return selector
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the members. Rows of one group stay on one side of every split."""
+        self._check_settings()
         rng = np.random.default_rng(self.random_state)
-        pool = self._open_pool(X, y, rng)
-        answers = pool.held_out(Members.probabilities if self._soft else Members.codes, self.cv)
-        classes = np.arange(len(pool.classes))
-        selection = select(answers, pool.truth, classes=classes, random_state=rng, **options)
-        self.support_, self.weights_ = selection.support, selection.weights[selection.support]
-        self._votes = selection.ensembles[selection.candidates["chosen"]][0, selection.support]
-        scores = selection.candidates.drop(columns=["members", "names"])
-        self.candidates_ = {name: scores[name].to_numpy() for name in scores}
-        self.members_ = pool.train(keep=np.flatnonzero(self.support_))
-        self.names_ = list(self.members_.estimators)
+        self._choose(self._open_pool(X, y, sample_weight, groups, rng), rng)
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """The share of the votes for each class, or the mean probabilities."""
-        X = self._checked(X)
-        if self._soft:
-            return self.weights_ @ self.members_.probabilities(X)
-        votes = weighted_votes(self.members_.codes(X), self._votes, len(self.classes_))
-        return votes / self._votes.sum()  # whole numbers first, so that ties stay ties
+        """The blend's probabilities, the members' mean, or the shares of their votes."""
+        return self._combine("predict_proba", X)
 
-    @property
-    def _soft(self) -> bool:
-        return self.voting == "soft" or self.metric == "log_loss"
+    def predict(self, X: Any) -> Array:
+        """The most probable class; the first in sorted order wins a tie."""
+        winners = self._combine("predict", X)
+        return self.classes_[winners]
+
+    def asked(self, X: Any) -> Array:
+        """Whose answers each row needed: (rows, members) booleans, with columns as in `support_`."""
+        return self._over_pool(self._combine("asked", X))
+
+    def member_weights(self, X: Any) -> Array:
+        """Each member's share in each prediction, (rows, members), with columns as in `support_`."""
+        asked = self._combine("asked", X)
+        stages = getattr(self.combiner_, "coefficients", self.weights_[None])
+        sizes = np.logical_or.accumulate(stages > 0).sum(axis=1)  # asked by the end of each stage
+        shares = asked * stages[sizes.searchsorted(asked.sum(axis=1))]
+        return self._over_pool(shares / shares.sum(axis=1, keepdims=True))
+
+    def _combine(self, method: str, X: Any) -> Array:
+        X = self._checked(X)
+        kind: Kind = "probabilities" if self.combiner_.needs_probabilities else "codes"
+        query = Query(self.members_, X, kind)
+        return getattr(self.combiner_, method)(query, query.n_rows)
+
+    def _over_pool(self, values: Array) -> Array:
+        spread = np.zeros((len(values), len(self.support_)), values.dtype)
+        spread[:, self.support_] = values
+        return spread
+
+    def _check_settings(self) -> None:
+        check_options(
+            metric="accuracy",
+            **{
+                n: "margin" if n == "method" and self.method == "auto" else getattr(self, n)
+                for n in _PASSED
+            },
+        )
+        require_choice("voting", self.voting, ("auto", "hard", "soft"))
+        metric_of(self.metric)
+
+    def _kept_names(self, pool: Pool, rng: np.random.Generator) -> list[Any]:
+        self._check_settings()
+        chooser = copy(self)
+        chooser._learn_columns(pool.X)
+        seed = rng if self.random_state is None else self.random_state
+        chooser._choose(pool, np.random.default_rng(seed))
+        return chooser.names_
+
+    def _choose(self, pool: Pool, rng: np.random.Generator) -> None:
+        hard = self.voting == "hard" and not metric_of(self.metric).needs_probabilities
+        answers = pool.held_out(Members.codes if hard else Members.probabilities)
+        options = {
+            n: "margin" if n == "method" and self.method == "auto" else getattr(self, n)
+            for n in _PASSED
+        }
+        classes = np.arange(len(pool.classes))
+        selection = select(
+            answers,
+            pool.truth[pool.tested],
+            classes=classes,
+            metric=self.metric,
+            random_state=rng,
+            **options,
+        )
+        votes = selection.ensembles[selection.candidates["chosen"]][0]
+        combiner = (vote if hard else mean)(votes, len(classes))
+        self._keep(pool.train([pool.names[at] for at in combiner.members]), combiner, pool.listed)
+        scores = selection.candidates.drop(columns=["members", "names"])
+        self.candidates_, self.costs_ = {name: scores[name].to_numpy() for name in scores}, None
+
+    def _keep(self, members: Members, combiner: Combiner, listed: list[Any]) -> None:
+        self.members_, self.combiner_, self.classes_ = members, combiner, members.classes
+        self.names_, self.weights_ = list(members.estimators), combiner.weights
+        self.support_ = np.array([name in members.estimators for name in listed])

@@ -1,0 +1,53 @@
+"""The columns that the members read. A rule that looks at the rows looks at no others."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coterie.arrays import Array
+from coterie.pool.coded import unfrozen
+from coterie.pool.members import Members
+from coterie.pool.routes import names_read, parts_of
+from coterie.pool.rows import as_table, by_name, column_names, like, take_rows
+from coterie.pool.subspaces import Subspace
+
+_PROBED_ROWS = 200
+
+
+def columns_read(members: Members, X: Any) -> Array:
+    """The positions of the columns of the table X that some member reads.
+
+    A pipeline or other composite may pick columns in any way, so it is shown rows with one column
+    at a time shuffled: it reads those that change its answers.
+    """
+    given, read = column_names(X), np.zeros(np.shape(as_table(X))[1], bool)
+    composites = {name: own for name, own in members.estimators.items() if _is_composite(own)}
+    for name in members.estimators.keys() - composites.keys():
+        names = names_read(members.estimators[name])
+        read |= np.isin(given, column_names(by_name(X, names))) if names and given else True
+    if not read.all() and composites:
+        probed, rng = Members(composites, members.classes), np.random.default_rng(0)
+        sample = take_rows(X, rng.permutation(len(X))[:_PROBED_ROWS])
+        usual, order = probed.probabilities(sample), rng.permutation(len(sample))
+        for column in np.flatnonzero(~read):
+            moved = probed.probabilities(_shuffled(sample, column, order))
+            read[column] = not np.allclose(moved, usual, rtol=1e-9, atol=0)
+    return np.flatnonzero(read if read.any() else ~read)
+
+
+def _is_composite(member: Any) -> bool:
+    *transformers, model = parts_of(member)
+    settings = model.get_params(deep=False) if hasattr(model, "get_params") else {}
+    wraps = any(isinstance(own, list) or hasattr(unfrozen(own), "fit") for own in settings.values())
+    return wraps or not all(isinstance(part, Subspace) for part in transformers)
+
+
+def _shuffled(X: Any, column: int, order: Array) -> Any:
+    table: Any = as_table(X)
+    table = table.copy()
+    if isinstance(table, pd.DataFrame):
+        table.isetitem(column, table.iloc[order, column].array)
+    else:
+        table[:, column] = table[order, column]
+    return like(X, table)

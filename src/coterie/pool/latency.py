@@ -1,0 +1,54 @@
+"""How long one row takes."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from coterie.arrays import Array
+from coterie.pool.members import Kind, Members, Query
+from coterie.pool.rows import as_rows, take_rows
+
+_BLOCKS, _CALLS = 5, 5
+_PATIENCE = 0.25  # seconds per call timed, after which no further block begins
+
+
+def milliseconds(call: Callable[[], object]) -> float:
+    """The usual time of a call, without the spells in which the machine is busy with other work."""
+    return float(_milliseconds_of([call])[0])
+
+
+def member_milliseconds(members: Members, X: Any, kind: Kind = "probabilities") -> Array:
+    """What each member adds to the time of one row, the first of X.
+
+    Steps that all the members share, such as checking the row, are left out: they are paid once.
+    """
+    row = take_rows(as_rows(X), np.arange(1))
+    common = members.routes[0].last
+    while common and (common.members < len(members) or len(members) == 1):
+        common = common.before
+    query = Query(members, row, kind)
+    prepared = query.after(common)
+
+    def ask(member: int) -> None:
+        Query(members, prepared, kind, past=common)(member)
+
+    return _milliseconds_of([partial(ask, member) for member in range(len(members))])
+
+
+def _milliseconds_of(calls: Sequence[Callable[[], object]]) -> Array:
+    """Each call's median in its quietest block. The calls take turns, so noise hits all alike."""
+    for call in calls:
+        call()  # the first loads kernels and fills caches
+    medians, deadline = [], perf_counter() + _PATIENCE * len(calls)
+    while len(medians) < 2 or (len(medians) < _BLOCKS and perf_counter() < deadline):
+        medians.append(np.median([[*map(_seconds, calls)] for _ in range(_CALLS)], axis=0))
+    return 1000 * np.min(medians, axis=0)
+
+
+def _seconds(call: Callable[[], object]) -> float:
+    start = perf_counter()
+    call()
+    return perf_counter() - start

@@ -1,0 +1,175 @@
+"""A user's pool with the rows given to `fit`: its members, and their answers on unseen rows."""
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import check_cv
+from sklearn.utils.parallel import Parallel, delayed
+
+from coterie.arrays import Array
+from coterie.checks import require_pool_size
+from coterie.data.splits import Fold, folds, joined_groups, repeat_groups
+from coterie.pool import listing
+from coterie.pool.coded import unfrozen
+from coterie.pool.fitting import fit_member, fit_on_labels, weight_parameter
+from coterie.pool.members import Members
+from coterie.pool.rows import as_table, take_rows
+from coterie.pool.subspaces import RandomSubspacePool
+
+
+class Pool:
+    """Trains the members as often as judging them needs. What is frozen stays as it was trained.
+
+    Attributes
+    ----------
+    listed : list
+        The names of all members, in the user's order.
+    names : list
+        Those of them that are still in use.
+    judged : Members
+        The members that gave the last held-out answers.
+    """
+
+    def __init__(
+        self,
+        pool: Any,
+        X: Any,
+        y: Array,
+        rng: np.random.Generator,
+        *,
+        cv: Any = 5,
+        weights: Array | None = None,
+        groups: Array | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.X, self.y, self.weights, self.cv = X, y, weights, cv
+        self._rng, self._given_groups, self._n_jobs = rng, groups, n_jobs
+        self._used = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+        self._maker: Any = None
+        self._members = self._open(pool, seed=int(rng.integers(2**31)))
+        self.listed = list(self._members)
+        self.names = [name for name in self.listed if not listing.is_dropped(self._members[name])]
+        if not self.names:
+            raise ValueError("none of the pool's members can answer on these rows")
+        members = [self._members[name] for name in self.names]
+        trained = [unfrozen(member) for member in members if isinstance(member, FrozenEstimator)]
+        self.all_frozen = len(trained) == len(members)
+        self.classes, self.truth = listing.classes_with(y, trained)
+        if weights is not None:
+            self._warn_of_unweighted()
+
+    def _open(self, pool: Any, seed: int) -> dict[Any, Any]:
+        """Members by name. Those of a bagging model or the like exist only once it is fitted."""
+        if isinstance(pool, (RandomSubspacePool, *listing.BAGS)):
+            self._maker = clone(pool)
+            if pool.random_state is None:  # member i must be the same member in every fold
+                self._maker.set_params(random_state=seed)
+            size = pool.n_members if isinstance(pool, RandomSubspacePool) else pool.n_estimators
+            require_pool_size(size)
+            return dict.fromkeys(range(max(size, 1)), self._maker)
+        members = listing.members_of(unfrozen(pool))
+        require_pool_size(len(members))
+        members = listing.frozen(members) if isinstance(pool, FrozenEstimator) else members
+        return {name: listing.screened(name, own, self.X, self.y) for name, own in members.items()}
+
+    def _warn_of_unweighted(self) -> None:
+        unweighted = {
+            type(member[-1] if hasattr(member, "steps") else member).__name__
+            for member in map(self._members.get, self.names)
+            if not isinstance(member, FrozenEstimator) and not weight_parameter(member)
+        }
+        if unweighted:
+            warnings.warn(
+                f"sample_weight can't be given to {', '.join(sorted(unweighted))}: these members "
+                "are trained without the weights, and judged with them",
+                stacklevel=2,
+            )
+
+    @cached_property
+    def groups(self) -> Array | None:
+        """Rows that no split may part: the user's groups, and copies of a row."""
+        return joined_groups(self._given_groups, self._copies)
+
+    @cached_property
+    def _copies(self) -> Array | None:
+        table = as_table(self.X)
+        return repeat_groups(self.X if table is None else table)
+
+    @cached_property
+    def _folds(self) -> list[Fold]:
+        """Splits that test each row at most once, on members that saw no copy of it."""
+        if self.all_frozen:
+            return [(self._used[:0], self._used)]
+        splits = self.splits()
+        if isinstance(self._maker, listing.BAGS):
+            splits = splits[-1:]  # a refitted forest has other trees, so the judged ones are kept
+        untested, usable = np.zeros(len(self.y), bool), []
+        untested[self._used] = True
+        for train, test in splits:
+            train, test = self._without_copies(train, test), test[untested[test]]
+            if len(train) and len(test):
+                usable.append((train, test))
+                untested[test] = False
+        if not usable:
+            raise ValueError("cv gave no split with rows to train on and rows to test on")
+        return usable
+
+    def splits(self) -> list[Fold]:
+        if isinstance(self.cv, Integral | str | None):
+            return folds(self.truth, 5 if self.cv is None else self.cv, self._rng, self.groups)
+        splits, rows = check_cv(self.cv).split(self.X, self.y, self._given_groups), self.truth
+        return [(np.arange(len(rows))[train], np.arange(len(rows))[test]) for train, test in splits]
+
+    def _without_copies(self, train: Array, test: Array) -> Array:
+        train = train[np.isin(train, self._used)]
+        if self._copies is None:
+            return train
+        fresh = train[~np.isin(self._copies[train], self._copies[test])]
+        # Where nearly every row recurs, new rows will be repeats too.
+        return fresh if len(fresh) >= len(train) / 10 else train
+
+    @cached_property
+    def tested(self) -> Array:
+        """The rows that have held-out answers, in order."""
+        return np.sort(np.concatenate([test for _, test in self._folds]))
+
+    def held_out(self, measure: Callable[[Members, Any], Array]) -> Array:
+        """`measure` on the `tested` rows, by members that were not trained on them."""
+        results = []
+        for train, test in self._folds:
+            self.judged = self._trained_on(train)
+            results.append(measure(self.judged, self._rows(test)))
+        order = np.concatenate([test for _, test in self._folds]).argsort()
+        whole = results[0] if len(results) == 1 else np.concatenate(results)
+        return whole if (np.diff(order) > 0).all() else whole[order]
+
+    def train(self, names: list[Any] | None = None) -> Members:
+        """The members to predict with: refitted on all rows, unless that would make them others."""
+        members = self._trained_on(self._used, names).estimators
+        return Members({name: listing.loaded(members[name]) for name in members}, self.classes)
+
+    def _trained_on(self, rows: Array, names: list[Any] | None = None) -> Members:
+        names, members = names or self.names, self._members
+        if not self.all_frozen:
+            weights = None if self.weights is None else self.weights[rows]
+            data = self._rows(rows), self.y[rows], weights, self.classes
+            if self._maker is None:
+                fresh = [name for name in names if not isinstance(members[name], FrozenEstimator)]
+                fits = (delayed(fit_member)(members[name], *data) for name in fresh)
+                members = members | dict(zip(fresh, Parallel(self._n_jobs)(fits), strict=True))
+            else:
+                members = listing.members_of(fit_on_labels(self._maker, *data))
+            if isinstance(self._maker, listing.BAGS):
+                self._members = members = listing.frozen(members)
+                self.all_frozen = True
+        return Members({name: members[name] for name in names}, self.classes)
+
+    def _rows(self, rows: Array) -> Any:
+        whole = np.array_equal(rows, np.arange(len(self.y)))
+        return self.X if whole else take_rows(self.X, rows)
