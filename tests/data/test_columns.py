@@ -119,6 +119,11 @@ def test_a_line_of_output_for_every_row(load, predict):
     assert len(predict(load({}), 'x\n1\n\n""\n2\n')) == 4
 
 
+def test_a_lone_column_is_not_split(load, predict):
+    table = load("city,y\n" + "New York,a\nSan Jose,b\n" * 5)
+    assert predict(table, "city\n" + "New York\n" * 3)["city"].tolist() == ["New York"] * 3
+
+
 def test_ids_survive_as_written(load, tmp_path):
     (tmp_path / "new.csv").write_text("id,x\n007,1\n0001_01,2\nNA,3\n")
     assert load({}).schema.read(tmp_path / "new.csv")["id"].tolist() == ["007", "0001_01", "NA"]

@@ -19,7 +19,7 @@ DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d\d")
 
 # Among text these may be real values, such as the class "-".
 _NO_NUMBER = re.compile(r"--?|[.\u2013\u2014]|na|none|null|missing|unknown|#[a-z/0]+[!?]?")
-_DECORATION = re.compile(r"[\s'\u2019$\u20ac\u00a3\u00a5%]")
+_DECORATION = re.compile(r"^'|['\u2019](?=\d{3})|[\s$\u20ac\u00a3\u00a5%]")
 _NOTATIONS = {
     mark: re.compile(
         rf"[+-]?((([1-9]\d{{0,2}}(\{group}\d{{3}})+|\d+)(\{mark}\d*)?|\{mark}\d+)(e[+-]?\d+)?"

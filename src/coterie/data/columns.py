@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -101,10 +102,12 @@ def plain_numbers(column: Any, mark: str = ".") -> Array | None:
 def read_numbers(table: pd.DataFrame, notes: list[str]) -> dict[str, tuple[Column, Array]]:
     """The columns that hold numbers. The whole table settles whether 1,234 is small or large."""
     found, marks = {}, {}
-    for name, column in table.items():
-        if (values := plain_numbers(column)) is not None:
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        plain = list(threads.map(plain_numbers, [column for _, column in table.items()]))
+    for name, values in zip(table.columns, plain, strict=True):
+        if values is not None:
             found[name] = number_column(name), values
-        elif fitting := _marks(column):
+        elif fitting := _marks(table[name]):
             marks[name] = fitting
     if marks:  # only then can 2.500 be anything but a plain number
         marks |= {name: _marks(table[name]) for name in found if table[name].dtype == "str"}

@@ -46,9 +46,8 @@ def read_cells(
             case ".xlsx" | ".xlsm" | ".xls" | ".ods":
                 table = with_header(_sheet(path, known), known, header, every_row).infer_objects()
             case _:
-                table = with_header(
-                    _delimited(read_text(path), every_row), known, header, every_row
-                )
+                grid = _delimited(read_text(path), known, every_row)
+                table = with_header(grid, known, header, every_row)
         _require_width(table.shape[1])
     except (ValueError, OSError, pa.ArrowException, CalamineError, BadZipFile, csv.Error) as error:
         raise ValueError(f"can't read {path} as a table: {error}") from None
@@ -64,7 +63,7 @@ def read_cells(
 def read_text(path: Path) -> str:
     from bs4 import UnicodeDammit
 
-    content = pa.input_stream(path).read()
+    content = pa.input_stream(path).read() or b"\n"
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if text[:1000].count("\0") > len(text[:1000]) / 20:
         raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
@@ -130,7 +129,7 @@ def _sheet(path: Path, known: Collection[str]) -> pd.DataFrame:
     return next(iter(tables.values()))
 
 
-def _delimited(text: str, every_row: bool) -> pd.DataFrame:
+def _delimited(text: str, known: Collection[str], every_row: bool) -> pd.DataFrame:
     text = text[len(re.match(r"((sep=.)?\s*[\r\n])?", text)[0]) :].rstrip("\x1a")  # type: ignore[index]
     start = "\n".join(text[: 2**22].splitlines()[:HEAD])
     quote = "'" if re.search(r"(?m)(^|[,;|\t ])'[^'\n]*'([,;|\t ]|$)", start) else '"'
@@ -138,6 +137,8 @@ def _delimited(text: str, every_row: bool) -> pd.DataFrame:
     separator = max(
         _SEPARATORS, key=lambda separator: _regularity(_rows(start, separator, quote), separator)
     )
+    if every_row and [name_key(start.partition("\n")[0])] == [*map(name_key, known)]:
+        separator = "\x1f"  # a lone column, whose spaces and commas are part of its values
     if separator == " ":
         text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text)
         text = re.sub(rf"({quote}[^{quote}]*{quote})|[ \t]+", lambda own: own[1] or " ", text)

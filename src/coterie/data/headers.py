@@ -7,6 +7,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from coterie.arrays import Array
 from coterie.data.cells import MISSING, number_of, text_of
 
 HEAD = 60  # rows that show the layout
@@ -37,7 +38,8 @@ def with_header(
     """The grid without the titles above it and the empty margins around it, and with names."""
     if grid.empty or grid.iloc[-1].isna().all():
         grid = grid[: max(np.flatnonzero(grid.notna().any(axis=1)), default=-1) + 1]
-    head = [[text_of(cell) for cell in row] for row in grid[:HEAD].to_numpy(object).tolist()]
+    top = grid[: HEAD if grid.shape[1] < 200 else HEAD // 4].to_numpy(object, na_value="")
+    head = [[text_of(cell) for cell in row] for row in top.tolist()]
     if not head:
         return grid
     filled = np.array([sum(map(bool, row)) for row in head])
@@ -56,20 +58,24 @@ def with_header(
     table, notes = grid[first + header :], list(grid.attrs.get("notes", []))
     if titles := [" ".join(row).strip() for row in head[:first] if any(row)]:
         notes.append(f"left out {len(titles)} lines above the table, from {titles[0][:80]!r}")
-    if (
-        header
-        and (alike := table.iloc[:, -1].isin([grid.iloc[first, -1]]).to_numpy(copy=True)).any()
-    ):
-        alike[alike] = (table[alike].fillna("") == grid.iloc[first].fillna("")).all(axis=1)
-        table = table[~alike]  # joined files repeat the header
-        notes += [f"left out {alike.sum()} repeats of the header"] * bool(alike.any())
-    table = table.set_axis(names, axis=1).reset_index(drop=True)
+    if header and (repeats := _repeats(table, grid.iloc[first])).any():
+        table = table[~repeats]
+        notes.append(f"left out {repeats.sum()} repeats of the header")
+    table.columns, table.index = pd.Index(names), pd.RangeIndex(len(table))
     for side in (0, -1) if header or not every_row else ():
         while table.shape[1] > 1 and not head[first][side] and table.iloc[:, side].isna().all():
             table = table.iloc[:, 1:] if side == 0 else table.iloc[:, :-1]
             head[first].pop(side)
     table.attrs = grid.attrs | {"header": header, "notes": notes}
     return table if header else table.set_axis(names[: table.shape[1]], axis=1)
+
+
+def _repeats(table: pd.DataFrame, header: pd.Series) -> Array:
+    """Files that were joined repeat their header."""
+    alike = table.iloc[:, -1].isin([header.iloc[-1]]).to_numpy(copy=True)
+    if alike.any():
+        alike[alike] = (table[alike].fillna("") == header.fillna("")).all(axis=1)
+    return alike
 
 
 def _names(head: list[list[str]], at: int, known: Collection[str]) -> bool:

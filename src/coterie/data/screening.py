@@ -11,7 +11,7 @@ from coterie.data.cells import MISSING, number_of, text_of
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row|unnamed:? ?\d+)|.*[a-z](Id|ID)"
     # userid, but not paid, acid, lipid, fluid, solid, humid, thyroid, bid or grid
-    r"|(?i:.+(?<!pa)(?<!ac)(?<!lip)(?<!u)(?<!sol)(?<!hum)(?<!ro)(?<![\W_]b)(?<!^b)(?<!gr)id)"
+    r"|(?i:.+(?<!pa)(?<!ac)(?<!lip)(?<!u)(?<!sol)(?<!hum)(?<!ro)(?<![^o]b)(?<!^b)(?<!gr)id)"
 )
 _GROUP_NAME = re.compile(
     r"(?i)(customer|client|patient|subject|user|person|participant|speaker|writer|account"
@@ -33,6 +33,8 @@ def sample_of(column: pd.Series, size: int = 200) -> list[str]:
 
 
 def holds_dates(name: str, column: pd.Series) -> bool:
+    if column.dtype.kind == "f" and column.iloc[0] < 30_000:
+        return False
     sample = sample_of(column, 50)
     if sample and all(map(_DATE.fullmatch, sample)):
         return True
@@ -45,6 +47,12 @@ def holds_dates(name: str, column: pd.Series) -> bool:
 
 def named_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name))
+
+
+def sorted_by_class(labels: Array) -> bool:
+    """Whether the classes come in blocks, so that a row's place gives its class away."""
+    ends = labels[:-1][labels[1:] != labels[:-1]]
+    return len(ends) < len(labels) / 4 and len(ends) < 2 * len(set(ends[:9999]))
 
 
 def judge(name: str, values: pd.Series, by_class: bool, unnamed: bool) -> tuple[str | None, bool]:

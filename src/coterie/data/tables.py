@@ -1,5 +1,6 @@
 """A user's table as features and classes."""
 
+import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from coterie.data.files import read_cells
 from coterie.data.headers import find_column
 from coterie.data.roles import read_groups, read_labels, read_times, read_weights
 from coterie.data.schema import TableSchema
-from coterie.data.screening import holds_dates, judge, sample_of
+from coterie.data.screening import holds_dates, judge, named_id, sample_of, sorted_by_class
 from coterie.data.sources import SCIKIT_LEARN_TABLES, locate
 
 _DATE_HINT = (
@@ -120,14 +121,9 @@ def _features(
     hints: list[str],
 ) -> list[tuple[Column, Array]]:
     """Each column that a model should learn from: how it is read, and its values."""
-    attrs, found = cells.attrs, []
-    changes = np.flatnonzero(labels[1:] != labels[:-1])
-    by_class = len(changes) < len(labels) / 4 and len(changes) < 2 * len(
-        set(labels[changes][:9999])
-    )
-    numbers = read_numbers(
-        cells[[name for name in cells if as_given or not _is_code(cells[name], notes)]], notes
-    )
+    attrs, by_class, found = cells.attrs, sorted_by_class(labels), []
+    codes = [] if as_given else _declared_codes(cells, notes)
+    numbers = read_numbers(cells.drop(columns=codes), notes)
     for name, column in cells.items():
         how, values = numbers.get(name, ({"name": name, "kind": "text"}, None))
         seen = column if values is None else pd.Series(values, copy=False)
@@ -135,8 +131,9 @@ def _features(
         hint = _GROUP_HINT if is_group else ""
         if dates := holds_dates(name, seen):
             reason, hint = "it holds dates", _DATE_HINT
-        hints += [hint.format(name, repr(name) if " " in name else name)] * bool(hint)
-        if values is None and not (dates or as_given or name in keep):
+        if hint:
+            hints.append(hint.format(name, shlex.quote(name)))
+        if values is None and not (dates or as_given or name in keep or named_id(name)):
             _refuse_stray_words(name, column)
         if reason and not (as_given or name in keep or "curated" in attrs):
             notes.append(f"left out column {name!r}: {reason}")
@@ -153,18 +150,19 @@ def _features(
     return found
 
 
-def _is_code(column: pd.Series, notes: list[str]) -> bool:
-    """Whether a typed file declares the column as categories, or as text with few values."""
-    if "separator" in column.attrs or column.dtype not in ("str", "category"):
-        return False
-    sample = sample_of(column)
-    if not sample or {text.lower() for text in sample} <= {"true", "false"}:
-        return False
-    is_code = column.dtype == "category" or column.nunique() <= MAX_CATEGORIES
-    if column.dtype == "str" and all(number_of(text) is not None for text in sample):
-        kind = "categories" if is_code else "numbers"
-        notes.append(f"column {column.name!r} has numbers stored as text; read them as {kind}")
-    return is_code
+def _declared_codes(cells: pd.DataFrame, notes: list[str]) -> list[str]:
+    """The columns that a typed file declares as text or categories, though they look numeric."""
+    codes = []
+    for name, column in cells.items() if "separator" not in cells.attrs else ():
+        sample = sample_of(column) if column.dtype in ("str", "category") else []
+        if any(map(str.isdigit, "".join(sample))) and None not in map(number_of, sample):
+            codes.append(name)
+    texts = [name for name in codes if cells[name].dtype == "str"]
+    # A file that stores even measurements as text declares nothing by it.
+    careless = any(cells[name].nunique() > MAX_CATEGORIES for name in texts)
+    kind = "numbers" if careless else "categories"
+    notes += [f"column {name!r} has numbers stored as text; read them as {kind}" for name in texts]
+    return [name for name in codes if not (careless and name in texts)]
 
 
 def _refuse_stray_words(name: str, column: pd.Series) -> None:

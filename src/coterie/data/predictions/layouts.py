@@ -55,7 +55,7 @@ def models_in(sheet: Sheet, classes: Array, skip: Collection[str], notes: list[s
         elif len(classes) == 2 and meant and (odd := _no_probability(cells[name])):
             raise ValueError(f"column {name!r} of {sheet} has {odd!r}, which is no probability")
         else:
-            left[name] = "it holds neither the target's classes nor their probabilities"
+            left[name] = f"it holds neither the {len(classes)} classes nor their probabilities"
     _doubt(models)
     notes += [f"left out column {name!r}: {reason}" for name, reason in left.items()]
     return models

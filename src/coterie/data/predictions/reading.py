@@ -86,6 +86,9 @@ def read_predictions(
         require_unique(ids_of(cells[id_name]), reference)
     labels, rows = read_labels(cells[column], notes)
     classes = np.unique(labels)
+    if len(sheets) == 1 and not truth:  # a row without a class may hold anything, such as totals
+        reference.cells = cells = cells[rows].reset_index(drop=True)
+        rows = rows[rows]
 
     found = []
     for sheet in sheets:
