@@ -135,7 +135,7 @@ def _doubt(models: list[Model]) -> None:
     anchors = sure or (hard if len(hard) > len(soft) else [])
     for model in models:
         is_sure = _is_marked(model.stem) or model in anchors
-        if anchors and not is_sure and max(_likeness(model, own) for own in anchors) < 0.3:
+        if anchors and not is_sure and all(_likeness(model, own) < 0.3 for own in anchors[:10]):
             model.doubt = "it looks like a feature: neither its name nor its values are a model's"
 
 

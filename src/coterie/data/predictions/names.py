@@ -39,7 +39,8 @@ def class_columns(names: Iterable[str], classes: Array) -> list[tuple[str, list[
     for numbered, labels in enumerate([classes.tolist(), range(count), range(1, count + 1)]):
         stems: dict[tuple[str, str], dict[int, str]] = {}
         for at, label in enumerate(labels):
-            for name in names:
+            start = str(label).split()[0].lower()
+            for name in (name for name in names if start in name.lower() or count == 2):
                 for around in _around(name, str(label)):
                     stems.setdefault(around, {})[at] = name
         for (before, after), columns in stems.items():
