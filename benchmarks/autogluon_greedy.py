@@ -13,10 +13,12 @@ from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSel
 def solve(path):
     with np.load(path) as problem:
         answers, y, rounds = problem["probabilities"], problem["y"], int(problem["rounds"])
-    kind = "binary" if answers.shape[2] == 2 else "multiclass"
+    if answers.shape[2:] == (2,):
+        answers = answers[:, :, 1]
+    kind = "binary" if answers.ndim == 2 else "multiclass"
     members = list(np.ascontiguousarray(answers.swapaxes(0, 1)))
-    members = [member[:, 1] for member in members] if kind == "binary" else members
-    selection = EnsembleSelection(rounds, kind, get_metric(sys.argv[2], kind))
+    metric = "roc_auc_ovr_macro" if (sys.argv[2], kind) == ("roc_auc", "multiclass") else sys.argv[2]
+    selection = EnsembleSelection(rounds, kind, get_metric(metric, kind))
     start = time.perf_counter()
     selection.fit(members, y)
     return {

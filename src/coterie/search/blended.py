@@ -22,6 +22,8 @@ from coterie.voting.blending.cascade import with_stages
 from coterie.voting.combiners import Blend, Combiner
 from coterie.voting.metrics.accuracy import ACCURACY
 
+EARLY_EXIT_SPARSITY = 0.5  # a member that few rows ask for costs little, but may still overfit
+
 
 class _Step(NamedTuple):
     """A blend on one of the paths, with what it takes to find its like on other rows."""
@@ -32,7 +34,8 @@ class _Step(NamedTuple):
 
 class Blended(Selection):
     def __init__(self, task: Task) -> None:
-        self._blender = blender = Blender(task.rows, task.metric, task.budget, task.sparsity)
+        sparsity = EARLY_EXIT_SPARSITY if task.early_exit else 1.0
+        self._blender = blender = Blender(task.rows, task.metric, task.budget, sparsity)
         calibrated = blender.calibrated(blender.best.chosen)
         shift = blender.shift(calibrated)
         self._whole = blend = calibrated.shifted(shift)

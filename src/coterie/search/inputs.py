@@ -17,8 +17,6 @@ from coterie.voting.answers import Rows, checked_weights
 from coterie.voting.budget import Budget
 from coterie.voting.metrics import Metric, metric_of
 
-EARLY_EXIT_SPARSITY = 0.5  # members that few rows ask for cost little
-
 
 @dataclass(frozen=True)
 class Task:
@@ -32,10 +30,6 @@ class Task:
     budget: Budget
     has_costs: bool
     early_exit: float | None
-
-    @property
-    def sparsity(self) -> float:
-        return EARLY_EXIT_SPARSITY if self.early_exit else 1.0
 
     @property
     def all_rows(self) -> Rows:

@@ -22,6 +22,8 @@ from coterie.voting.metrics import Metric
 from coterie.voting.scores import Scorer
 from coterie.voting.votes import Votes
 
+EARLY_EXIT_SPARSITY = 0.03  # a voter that few rows ask for costs next to nothing
+
 
 class Searched(Selection):
     """`options` are the fields of a `Problem` that the task doesn't give."""
@@ -33,7 +35,8 @@ class Searched(Selection):
             sets = [task.rows, task.validation]
         budget = task.budget
         options |= {"max_members": budget.max_members, "max_cost": budget.max_cost}
-        options |= {"costs": budget.costs if task.has_costs else None, "sparsity": task.sparsity}
+        options |= {"costs": budget.costs if task.has_costs else None}
+        options |= {"sparsity": EARLY_EXIT_SPARSITY if task.early_exit else 1.0}
         problem, check = (Problem(scorer_for(rows, task.metric), **options) for rows in sets)
         module = import_module(f"coterie.search.{METHODS[method].module}")
         ensembles, choose = module.search(problem), getattr(module, "choose", None)

@@ -1,13 +1,14 @@
 """Early exit: how far ahead a class must be, and the stages of a vote or a mean."""
 
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
 from coterie.arrays import Array
 from coterie.voting.answers import Rows, as_codes
 from coterie.voting.combiners import Tally
-from coterie.voting.combiners.base import EVERY_ROW, leads, softmax
+from coterie.voting.combiners.base import leads, softmax
 
 _GROWTH = 1.2  # of the number of members asked, from one stage to the next
 _POWERS = (0.0, 0.25, 0.5)  # tried, of the votes cast, to which the gaps are proportional
@@ -40,16 +41,21 @@ def with_stops(tally: Tally, rows: Rows, costs: Array, allowance: float) -> Tall
     """A vote or a mean that stops early, with calibrated probabilities."""
     ask, costs = tally.asking(rows.answers, tally.members), costs[tally.members]
     labels = tally.predict(ask, len(rows))
-    agreement = (as_codes(rows.answers[:, tally.members]) == labels[:, None]).mean(axis=0)
-    order = np.argsort(costs / (tally.votes * (agreement + 0.01)) - 1e-9 * agreement, kind="stable")
+    agrees = as_codes(rows.answers[:, tally.members]) == labels[:, None]
+    order = _order(agrees, tally.votes, costs)
     steps = np.arange(np.log(len(order)) / np.log(_GROWTH))
     stops = np.setdiff1d((_GROWTH**steps).astype(np.intp), len(order))
 
+    # An order flatters the rows that it was found on, so each half is asked in the other's.
     ahead, changed = np.empty((len(stops), len(rows))), np.empty((len(stops), len(rows)), bool)
-    totals = np.zeros((len(rows), rows.n_classes))
-    for stage, some in enumerate(np.split(order, stops)[:-1]):
-        totals += tally.totals(ask, some, EVERY_ROW, len(rows))
-        ahead[stage], changed[stage] = leads(totals), totals.argmax(axis=1) != labels
+    for half, other in permutations((slice(0, None, 2), slice(1, None, 2))):
+        totals = np.zeros((len(labels[half]), rows.n_classes))
+        for stage, some in enumerate(
+            np.split(_order(agrees[other], tally.votes, costs), stops)[:-1]
+        ):
+            totals += tally.totals(ask, some, half, len(totals))
+            ahead[stage, half] = leads(totals)
+            changed[stage, half] = totals.argmax(axis=1) != labels[half]
 
     gaps = np.zeros(0)
     if len(stops):
@@ -67,6 +73,12 @@ def with_stops(tally: Tally, rows: Rows, costs: Array, allowance: float) -> Tall
     totals, stages = tally.count(ask, len(rows), order, stops, gaps)
     sharpness = _sharpness(tally.evidence(totals), stages, len(stops) + 1, rows)
     return replace(tally, order=order, stops=stops, gaps=gaps, sharpness=sharpness)
+
+
+def _order(agrees: Array, votes: Array, costs: Array) -> Array:
+    """First those that bring most votes for the ensemble's own labels, for what they cost."""
+    useful = votes * (agrees.sum(axis=0) + 1)
+    return np.lexsort((-useful, costs / useful))
 
 
 def _sharpness(evidence: Array, stages: Array, n_stages: int, rows: Rows) -> Array:

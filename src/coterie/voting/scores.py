@@ -1,6 +1,7 @@
 """What every way of combining members offers to the searches."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,16 @@ class Scorer(ABC):
         # Whole numbers, so that equal results compare equal whatever the order of their sums.
         self.worth = (2**42 * (by_class if weights is None else counted)).astype(np.int64)
         self._known_losses: dict[bytes, float] = {}
+
+    @cached_property
+    def errors(self) -> Array:
+        """The share of the samples that each member gets wrong."""
+        return (self.codes != self.truth[:, None]).mean(axis=0)
+
+    @property
+    def smooth_follows_metric(self) -> bool:
+        """A smooth loss is a sum over the samples, so it stands in only for a metric that is."""
+        return bool(self.metric.hit_worth or self.metric.per_row)
 
     def score(self, masks: ArrayLike) -> Scores:
         """Score ensembles given as (ensembles, members) booleans, or as votes per member."""
