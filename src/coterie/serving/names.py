@@ -68,6 +68,7 @@ _TRUSTED = CALLABLE | _listed(
         "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
         "numpy": "max mean median min sum",
         "pandas": "NA",
+        "scipy._lib.array_api_compat.numpy._aliases": "asarray",  # held by a BSpline
         "scipy.sparse._csc": "csc_array csc_matrix",
         "scipy.sparse._csr": "csr_array csr_matrix",
         "scipy.interpolate._bsplines": "BSpline",
@@ -98,6 +99,8 @@ def name_of(thing: Any) -> str:
 
 
 def public_module(module: str) -> str:
+    if module == "_pickle":  # whose `loads` is cloudpickle's
+        return "cloudpickle"
     return next((m for m in ("numpy.random", "scipy.special") if module.startswith(m)), module)
 
 

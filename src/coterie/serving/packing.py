@@ -137,7 +137,7 @@ def _by_value(code: Any) -> Parts:
     """A lambda, or a class that no import finds, is saved as code. Loading it needs trust."""
     import cloudpickle
 
-    return Parts(True, pickle.loads, (cloudpickle.dumps(code),))
+    return Parts(True, cloudpickle.loads, (cloudpickle.dumps(code),))
 
 
 def unpack(packed: Packed, named: list[Any]) -> Any:

@@ -118,7 +118,7 @@ def _needs(names: set[str]) -> tuple[set[str], list[str]]:
             packages.update(installed[module])
         else:
             code.append(getattr(sys.modules[module], "__path__", [str(source)])[0])
-    return packages | ({"cloudpickle"} if "_pickle" in modules else set()), code
+    return packages, code
 
 
 def _pinned(model: Any, packages: set[str], parts: list[Any]) -> list[str]:
