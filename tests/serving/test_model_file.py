@@ -23,6 +23,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import GroupKFold, RandomizedSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -42,7 +43,7 @@ from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool
 from coterie.fusion.rules import RULES
 from coterie.pool.models import MODELS, make_model
 from coterie.serving.model_file import load_model, model_bytes, save_model, types_to_trust
-from coterie.serving.names import HOMES, find, name_of
+from coterie.serving.names import OURS, find, name_of
 from coterie.serving.packing import objects_in
 
 X, y = make_classification(120, 6, n_informative=4, n_classes=3, random_state=0)
@@ -158,11 +159,27 @@ def test_plain_values_come_back_as_they_were(reloaded):
     assert reloaded(np.random.default_rng(1)).random() == np.random.default_rng(1).random()
 
 
-def test_members_with_odd_names_predict_the_same(reloaded):
-    members = [GaussianNB(), DecisionTreeClassifier(max_depth=1), LogisticRegression()]
-    model = FusionClassifier(list(zip([1, "1", ("a", 2)], members, strict=True)), "mean").fit(X, y)
+def test_members_keep_their_names(reloaded):
+    pool = {1: GaussianNB(), "2": DecisionTreeClassifier(max_depth=1), 0.5: LogisticRegression()}
+    model = FusionClassifier(pool, "mean").fit(X, y)
     assert_same(model, loaded := reloaded(model), X)
-    assert len(loaded.estimators_) == 3
+    assert list(loaded.members_.estimators) == [1, "2", 0.5]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"voting": "hard"},
+        {"early_exit": 0.05, "costs": [1, 2, 3]},
+        {"metric": make_scorer(lambda y, said: (y == said).mean()), "method": "greedy"},
+        {"cv": GroupKFold(3)},
+    ],
+)
+def test_selectors_load_without_trust(options, reloaded):
+    pool = [GaussianNB(), DecisionTreeClassifier(max_depth=2), XGBClassifier(n_estimators=2)]
+    model = EnsembleSelector(pool, **options)
+    model.fit(X, np.array([*"abc"])[y], groups=np.arange(len(y)) % 9)
+    assert_same(model, reloaded(model), X)
 
 
 def test_saving_and_loading_both_name_what_to_trust(tmp_path):
@@ -209,7 +226,7 @@ def test_the_file_is_a_skops_file_with_stable_names(tmp_path):
     assert content["format"] == 2
     assert "coterie:EnsembleSelector" in content["model"][0]
     assert "coterie." not in json.dumps(content["model"])
-    for name in " ".join(HOMES.values()).split():
+    for name in OURS:
         assert name_of(find(f"coterie:{name}")) == f"coterie:{name}"
 
 

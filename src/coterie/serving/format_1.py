@@ -3,11 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from sklearn.metrics import euclidean_distances
+from sklearn.utils import gen_batches
+
+from coterie.arrays import Array
 from coterie.data.columns import category_column, number_column
+from coterie.fusion.base import WeightingRule, normalised
 from coterie.serving.names import name_of
 from coterie.serving.states import Parts, build
+from coterie.voting.combiners import mean, vote
 
 State = dict[str, Any]
+_FLOOR = 0.05  # of the blend's probability, which a correction can't take away
 
 
 def revive(kind: type, state: Any) -> Any:
@@ -43,7 +51,43 @@ def _encoder(old: State) -> State:
     return old | {"categories_": categories, "names_": None}
 
 
+def _selector(old: State) -> State:
+    state = old | dict.fromkeys(["costs", "max_cost", "max_latency_ms", "early_exit", "costs_"])
+    if "members_" in state:
+        votes, n_classes = state.pop("_votes"), len(old["classes_"])
+        is_soft = old["voting"] == "soft" or old["metric"] == "log_loss"
+        state["combiner_"] = mean(old["weights_"], n_classes) if is_soft else vote(votes, n_classes)
+    return state
+
+
+def _fusion(old: State) -> State:
+    """Every rule read the members' probabilities, and measured distances in all columns."""
+    return old | {"reads_": "probabilities", "columns_": None} if "members_" in old else old
+
+
+class CorrectedBlend(WeightingRule):
+    """Format 1's `auto` rule: a blend, plus a kernel regression on its errors. It only predicts."""
+
+    shares: Array
+    landmarks: Array
+    corrections: list[tuple[float, Array]]  # a Cauchy kernel's scale, and its coefficients
+
+    def weights(self, points: Array) -> Array:
+        return np.tile(self.shares, (len(points), 1))
+
+    def fuse(self, ask: Callable[[int, Any], Array], n_members: int, points: Any) -> Array:
+        blended = super().fuse(ask, n_members, points)
+        corrected = blended.copy()
+        for rows in gen_batches(len(points), 256) if self.corrections else ():
+            distances = euclidean_distances(points[rows], self.landmarks, squared=True)
+            for scale, coefficients in self.corrections:
+                corrected[rows] += 1 / (1 + scale * distances) @ coefficients
+        return normalised(np.maximum(corrected, _FLOOR * blended))
+
+
 _UPGRADES: dict[str, Callable[[State], State]] = {
+    "coterie:EnsembleSelector": _selector,
+    "coterie:FusionClassifier": _fusion,
     "coterie:TableEncoder": _encoder,
     "coterie:TableSchema": _schema,
 }

@@ -102,11 +102,14 @@ def _libsvm(state: State) -> bool:
 
 
 def _nearest_neighbours(state: State) -> bool:
-    if "_fit_X" not in state or "classes_" not in state:
+    if "_fit_X" not in state:
         return True
-    rows, codes = state["_fit_X"].shape[0], state["_y"]
-    return rows == len(codes) == state["n_samples_fit_"] and (
-        state["outputs_2d_"] or within(codes, len(state["classes_"]))
+    (rows, width), codes = state["_fit_X"].shape, state.get("_y")
+    return (
+        (rows, width) == (state["n_samples_fit_"], state["n_features_in_"])
+        and 0 < state["leaf_size"] < 2**30
+        and (codes is None or len(codes) == rows)
+        and ("classes_" not in state or state["outputs_2d_"] or within(codes, len(state["classes_"])))
     )
 
 
@@ -131,13 +134,8 @@ def _random_state(state: State) -> bool:
 
 
 def _neighbours(state: State) -> bool:
-    prototypes, subspaces = state["prototypes"], state["subspaces"]
-    return (
-        prototypes.ndim == subspaces.ndim == 2
-        and min(prototypes.size, subspaces.size) > 0
-        and bool(np.isfinite(prototypes).all())
-        and within(subspaces, prototypes.shape[1])
-    )
+    """It checks its subspaces itself."""
+    return bool(np.isfinite(state["prototypes"]).all())
 
 
 def _neighbour_votes(state: State) -> bool:

@@ -10,8 +10,9 @@ from typing import Any
 from zipfile import ZipFile
 
 from coterie.serving.archive import FORMAT, archive_bytes, read_content, read_packed
-from coterie.serving.names import dotted, find, name_of, untrusted
+from coterie.serving.names import dotted, find, name_of
 from coterie.serving.packing import pack, unpack
+from coterie.serving.trust import untrusted
 
 
 def save_model(model: Any, path: str | Path) -> None:

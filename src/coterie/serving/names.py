@@ -1,101 +1,64 @@
-"""The names that a model file has for classes and functions, and which of them are trusted.
+"""The names that a model file has for classes and functions.
 
-A name is "module:Class". Our own classes are "coterie:Class" wherever they live.
+A name is "module:Class". Our own classes are "coterie:Name" wherever they live.
 """
 
 import pickle
-import sys
-from collections.abc import Iterable
 from functools import reduce
 from importlib import import_module
-from types import FunctionType
 from typing import Any
 
-import numpy as np
-
-# Files hold these names for good: when a class moves, change only its module here.
-HOMES = {
-    "serving.native": "BoosterClassifier",
-    "data.encoding": "DigitEncoder TableEncoder",
-    "data.schema": "TableSchema",
-    "fusion.auto": "Auto",
-    "fusion.base": "Options",
-    "fusion.blend": "Blend ShrunkStabilizer",
-    "fusion.classifier": "FusionClassifier",
-    "fusion.fixed": "Majority Maximum Mean Median Minimum Product",
-    "fusion.influence": "Influence",
-    "fusion.local": "Clustering KnoraEliminate KnoraUnion LocalAccuracy LocalClassAccuracy",
-    "fusion.profiles": "NaiveBayes SingleBest Stacking Templates",
-    "fusion.stabilizer": "Stabilizer",
-    "pool.members": "Members",
-    "pool.neighbours": "NeighbourClassifier Neighbours",
-    "pool.smooth": "PairwiseSVM QuadraticDiscriminant",
-    "pool.subspaces": "RandomSubspacePool Subspace",
-    "search.selector": "EnsembleSelector",
-    "tracking.pyfunc": "PyfuncClassifier",
+# Files hold the keys for good. When a class moves or is renamed, change only its path.
+OURS = {
+    "DigitEncoder": "data.encoding.DigitEncoder",
+    "TableEncoder": "data.encoding.TableEncoder",
+    "TableSchema": "data.schema.TableSchema",
+    "AutoRule": "fusion.auto.Auto",
+    "Options": "fusion.base.Options",
+    "Blend": "fusion.blend.Blend",
+    "ShrunkStabilizer": "fusion.blend.ShrunkStabilizer",
+    "FusionClassifier": "fusion.classifier.FusionClassifier",
+    "Majority": "fusion.fixed.Majority",
+    "Maximum": "fusion.fixed.Maximum",
+    "Mean": "fusion.fixed.Mean",
+    "Median": "fusion.fixed.Median",
+    "Minimum": "fusion.fixed.Minimum",
+    "Product": "fusion.fixed.Product",
+    "Influence": "fusion.influence.Influence",
+    "Clustering": "fusion.local.Clustering",
+    "KnoraEliminate": "fusion.local.KnoraEliminate",
+    "KnoraUnion": "fusion.local.KnoraUnion",
+    "LocalAccuracy": "fusion.local.LocalAccuracy",
+    "LocalClassAccuracy": "fusion.local.LocalClassAccuracy",
+    "NaiveBayes": "fusion.profiles.NaiveBayes",
+    "SingleBest": "fusion.profiles.SingleBest",
+    "Stacking": "fusion.profiles.Stacking",
+    "Templates": "fusion.profiles.Templates",
+    "Stabilizer": "fusion.stabilizer.Stabilizer",
+    "Coded": "pool.coded.Coded",
+    "Members": "pool.members.Members",
+    "NeighbourClassifier": "pool.neighbours.NeighbourClassifier",
+    "Neighbours": "pool.neighbours.Neighbours",
+    "PairwiseSVM": "pool.smooth.PairwiseSVM",
+    "QuadraticDiscriminant": "pool.smooth.QuadraticDiscriminant",
+    "RandomSubspacePool": "pool.subspaces.RandomSubspacePool",
+    "Subspace": "pool.subspaces.Subspace",
+    "EnsembleSelector": "search.selector.EnsembleSelector",
+    "Auto": "serving.format_1.CorrectedBlend",
+    "BoosterClassifier": "serving.native.BoosterClassifier",
+    "PyfuncClassifier": "tracking.pyfunc.PyfuncClassifier",
+    "BlendCombiner": "voting.combiners.blend.Blend",
+    "MeanCombiner": "voting.combiners.tallies.Mean",
+    "VoteCombiner": "voting.combiners.tallies.Vote",
 }
-_MODULES = {name: f"coterie.{home}" for home, names in HOMES.items() for name in names.split()}
-
-
-def _listed(names: dict[str, str]) -> frozenset[str]:
-    return frozenset(f"{module}:{name}" for module, own in names.items() for name in own.split())
-
-
-# A file may call these with arguments of its choice. Other classes only get their attributes set.
-CALLABLE = _listed(
-    {
-        "builtins": "complex range slice",
-        "collections": "OrderedDict defaultdict",
-        "datetime": "date datetime time timedelta timezone",
-        "decimal": "Decimal",
-        "functools": "partial",
-        "numpy.ma": "MaskedArray",
-        "numpy.random": "Generator MT19937 PCG64 RandomState",
-        "pandas": "CategoricalDtype DataFrame Index Series Timestamp",
-        "pandas.api.types": "pandas_dtype",
-        "sklearn._loss._loss": "CyAbsoluteError CyExponentialLoss CyHalfBinomialLoss CyHuberLoss "
-        "CyHalfMultinomialLoss CyHalfSquaredError CyPinballLoss",
-        "sklearn.linear_model._sgd_fast": "EpsilonInsensitive Hinge ModifiedHuber SquaredHinge "
-        "SquaredEpsilonInsensitive",
-        "sklearn.tree._tree": "Tree",
-    }
-)
-_TRUSTED = CALLABLE | _listed(
-    {
-        "builtins": "bool dict float int list object set str tuple",
-        "coterie": " ".join(_MODULES.keys() - {"PyfuncClassifier"}),  # which holds a model's code
-        "lightgbm.basic": "Booster",
-        "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
-        "numpy": "max mean median min sum",
-        "pandas": "NA",
-        "scipy._lib.array_api_compat.numpy._aliases": "asarray",  # held by a BSpline
-        "scipy.sparse._csc": "csc_array csc_matrix",
-        "scipy.sparse._csr": "csr_array csr_matrix",
-        "scipy.interpolate._bsplines": "BSpline",
-        "sklearn.utils._bunch": "Bunch",
-        "sklearn.utils._metadata_requests": "MetadataRequest MethodMetadataRequest",
-        "sklearn.utils.validation": "check_array",
-        "xgboost.core": "Booster",
-        "xgboost.sklearn": "XGBClassifier XGBRFClassifier",
-    }
-)
-# Every class that these parts of scikit-learn define in Python is trusted.
-_MODELLING = frozenset(
-    """_loss calibration cluster compose covariance cross_decomposition decomposition
-    discriminant_analysis dummy ensemble feature_extraction feature_selection frozen
-    gaussian_process impute isotonic kernel_approximation kernel_ridge linear_model manifold metrics
-    mixture model_selection multiclass multioutput naive_bayes neighbors neural_network pipeline
-    preprocessing random_projection semi_supervised svm tree""".split()  # noqa: SIM905
-)
+_BY_PATH = {f"coterie.{path}": f"coterie:{name}" for name, path in OURS.items()}
 
 
 def name_of(thing: Any) -> str:
     """The name of a class or a function."""
     name = getattr(thing, "__qualname__", None) or thing.__name__
     module = getattr(thing, "__module__", None) or pickle.whichmodule(thing, name)
-    if _MODULES.get(name) == module:
-        return f"coterie:{name}"
-    return f"{public_module(module)}:{name}"
+    return _BY_PATH.get(f"{module}.{name}") or f"{public_module(module)}:{name}"
 
 
 def public_module(module: str) -> str:
@@ -106,31 +69,11 @@ def public_module(module: str) -> str:
 
 def find(name: str) -> Any:
     module, _, path = name.partition(":")
-    home = _MODULES.get(path, module) if module == "coterie" else module
-    return reduce(getattr, path.split("."), import_module(home))
-
-
-def is_stock(name: str) -> bool:
-    """Whether loading it is safe: it runs no code from the file, and its indices get checked."""
-    module, _, path = name.partition(":")
-    package, part, *_ = [*module.split("."), ""]
-    if name in _TRUSTED:
-        return True
-    if module in ("numpy", "scipy.special"):
-        thing = getattr(import_module(module), path, None)
-        return isinstance(thing, np.ufunc) or thing in np.sctypeDict.values()
-    if package != "sklearn" or part not in _MODELLING or ".tests" in module or "." in path:
-        return False
-    thing = find(name)
-    is_score = isinstance(thing, FunctionType) and part in ("feature_selection", "metrics")
-    in_python = str(sys.modules[module].__file__).endswith(".py")
-    return in_python and (isinstance(thing, type) or is_score) and thing.__module__ == module
+    if module == "coterie" and path in OURS:
+        module, _, path = f"coterie.{OURS[path]}".rpartition(".")
+    return reduce(getattr, path.split("."), import_module(module))
 
 
 def dotted(name: str) -> str:
     """As users write it in `trusted=`."""
     return name.replace(":", ".")
-
-
-def untrusted(names: Iterable[str]) -> list[str]:
-    return sorted({name for name in names if not is_stock(name)})

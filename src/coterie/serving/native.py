@@ -1,6 +1,7 @@
 """LightGBM's and XGBoost's own boosters as scikit-learn classifiers."""
 
 import json
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils import Tags
 
 from coterie.arrays import Array
 
+_AFFIXES = re.compile(r"(?i)^((p|prob\w*?|pred\w*?|score|class)[_ (])+|(\)|_prob\w*)$")
 _LIGHTGBM_OBJECTIVES = ("binary", "cross_entropy", "multiclass", "multiclassova")
 _XGBOOST_OBJECTIVES = (
     "binary:logistic",
@@ -31,6 +33,15 @@ class TrainedElsewhere(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
+
+    def labels_among(self, labels: Array) -> Array:
+        """The user's sorted labels in the order of its columns, as far as their names tell."""
+        places = {str(label): at for at, label in enumerate(labels.tolist())}
+        names = getattr(self, "column_names_", [])
+        for written in (names, [_AFFIXES.sub("", name) for name in names]):
+            if sorted(written) == sorted(places):
+                return labels[[places[name] for name in written]]
+        return labels
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

@@ -9,6 +9,7 @@ import json
 import math
 import pickle
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from coterie.serving.states import Parts, build, take_apart
 
 _PLAIN = (type(None), bool, int, float, str)
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+_SHARED_FROM = 4_096  # cells: equal arrays this large are one in memory too, such as prototypes
 _BYTES = {kind.__name__: kind for kind in (bytes, bytearray)}
 
 
@@ -46,7 +48,7 @@ def pack(model: Any, *, portable: bool = False) -> Packed:
 
 
 def objects_in(model: Any) -> list[Any]:
-    """Every object, class and function that a saved model holds, besides plain data."""
+    """Every object, array, class and function that a saved model holds."""
     packer = _Packer(portable=False)
     packer.pack(model)
     return [thing for thing, _ in packer.seen.values()]
@@ -73,8 +75,6 @@ class _Packer:
             return [kind.__name__, *map(self.pack, thing)]
         if kind in (set, frozenset):
             return [kind.__name__, *map(self.pack, sorted(thing, key=repr))]
-        if kind in (np.ndarray, np.memmap):
-            return self._array(thing)
         if isinstance(thing, np.generic):
             return ["scalar", self._array(np.asarray(thing))]
         if isinstance(thing, np.dtype):
@@ -86,6 +86,8 @@ class _Packer:
         return self.seen[id(thing)][1]
 
     def _other(self, thing: Any) -> Any:
+        if type(thing) in (np.ndarray, np.memmap):
+            return self._array(thing)
         if thing is pd.NA:
             return self._name("pandas:NA")
         is_code = callable(thing) and _has_name(thing)
@@ -144,6 +146,11 @@ def unpack(packed: Packed, named: list[Any]) -> Any:
     """`named` holds what `packed.names` stand for."""
     objects: list[Any] = []
 
+    def own_cells(store: int, start: int, size: int) -> Array:
+        return packed.arrays[store][start : start + size].copy()
+
+    shared_cells = cache(own_cells)
+
     def value_of(value: Any) -> Any:
         if type(value) is dict:
             return {key: value_of(own) for key, own in value.items()}
@@ -155,12 +162,13 @@ def unpack(packed: Packed, named: list[Any]) -> Any:
             case ["name", place]:
                 return named[place]
             case ["array", store, start, shape, order]:
-                flat = packed.arrays[store][start : start + math.prod(shape)]
-                return flat.copy().reshape(shape, order=order)
+                size = math.prod(shape)
+                cells = (own_cells if size < _SHARED_FROM else shared_cells)(store, start, size)
+                return cells.reshape(shape, order=order)
             case ["scalar", array]:
                 return value_of(array)[()]
-            case ["objects", shape, *cells]:
-                return np.fromiter(map(value_of, cells), object, len(cells)).reshape(shape)
+            case ["objects", shape, *things]:
+                return np.fromiter(map(value_of, things), object, len(things)).reshape(shape)
             case ["dict", *pairs]:
                 return dict(map(value_of, pairs))
             case ["dtype", description]:

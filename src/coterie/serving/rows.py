@@ -8,6 +8,7 @@ import pandas as pd
 
 from coterie.data.encoding import DigitEncoder
 from coterie.data.schema import TableSchema
+from coterie.pool.coded import probabilities_of
 from coterie.serving.packing import objects_in
 
 _DIGIT_SIDE = 28
@@ -15,8 +16,6 @@ _DIGIT_SIDE = 28
 
 def predictions(model: Any, rows: Any) -> pd.DataFrame:
     """A line per row: its `label`, then each class's probability as `p(CLASS)`."""
-    from coterie.pool.subspaces import probabilities_of
-
     classes, probabilities = np.asarray(model.classes_), probabilities_of(model, rows)
     table = pd.DataFrame(probabilities, columns=[f"p({label})" for label in classes.tolist()])
     last = model[-1] if hasattr(model, "steps") else model

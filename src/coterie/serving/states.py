@@ -11,7 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from coterie.serving import boosters
 from coterie.serving.indices import require
 from coterie.serving.integrity import check
-from coterie.serving.names import CALLABLE, is_stock, name_of
+from coterie.serving.names import name_of
+from coterie.serving.trust import CALLABLE, is_stock
 
 # What scikit-learn keeps of its training. Some of it is large, or holds times or the user's code.
 _TRAINING_RECORDS = {
@@ -124,8 +125,10 @@ def _options_that_predict(state: dict[str, Any]) -> dict[str, Any]:
     is_recipe = hasattr(pool, "fit") and not hasattr(pool, "pool")
     is_recipe &= not isinstance(pool, FrozenEstimator)
     options = {"pool": clone(pool) if is_recipe else dict(state["members_"].estimators)}
-    for name in state.keys() & {"cv", "metric"}:
-        if not isinstance(state[name], str | int):
+    for name in state.keys() & {"costs", "cv", "metric"}:
+        value = state[name]
+        is_splitter = type(value).__module__.startswith("sklearn.model_selection")
+        if not isinstance(value, str | int) and (not is_splitter or hasattr(value, "test_fold")):
             options[name] = None
     return options | {"n_jobs": None}
 

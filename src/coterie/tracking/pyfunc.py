@@ -20,7 +20,7 @@ _TOLERANCE = 1e-2  # of a row's sum, for probabilities that were rounded
 class PyfuncClassifier(TrainedElsewhere):
     """Holds the model's files, so it needs MLflow's library but not the store that it came from.
 
-    It learns its `classes_` from its first answer: the columns' names, or else their numbers.
+    It learns how many classes it has, and what it calls them, from its first answer.
     """
 
     def __init__(self, files: dict[str, bytes]) -> None:
@@ -59,8 +59,7 @@ class PyfuncClassifier(TrainedElsewhere):
             raise ValueError("its predictions are not probabilities")
         probabilities = as_probabilities(shares)
         self.classes_ = np.arange(probabilities.shape[1])
-        if shares.shape[1] > 1 and isinstance(answer, pd.DataFrame):
-            self.column_names_ = [str(name) for name in table.columns]
+        self.column_names_ = [str(name) for name in table.columns]
         return probabilities
 
     def requirements(self, besides: Collection[str]) -> list[str]:

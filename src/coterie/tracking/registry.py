@@ -18,9 +18,10 @@ import coterie
 from coterie.serving import served
 from coterie.serving.archive import archive_bytes
 from coterie.serving.model_file import load_model
-from coterie.serving.names import dotted, untrusted
+from coterie.serving.names import dotted
 from coterie.serving.packing import objects_in, pack
 from coterie.serving.rows import example_rows, takes_images
+from coterie.serving.trust import untrusted
 from coterie.tracking.logged import ENSEMBLE_TAG
 from coterie.tracking.pyfunc import PyfuncClassifier
 from coterie.tracking.signatures import example_of, signature_of
@@ -91,7 +92,6 @@ def log_model(
             input_example=example.rename(columns=str)
             if isinstance(example, pd.DataFrame)
             else example,
-            validate_serving_input=False,  # it would put a temporary folder on the import path
         )
 
 

@@ -10,13 +10,17 @@ from typing import Any
 import mlflow
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils.metaestimators import available_if
 
 from coterie.arrays import Array
+from coterie.pool.routes import names_read
+from coterie.pool.rows import by_name
 from coterie.serving.native import BoosterClassifier, TrainedElsewhere
 from coterie.tracking.logged import Logged, find_models, warn_skipped
 from coterie.tracking.pyfunc import PyfuncClassifier
 
 ORIGIN = "mlflow_origin"  # a loaded member's attribute: its run's id and its URI
+_CLASSES = ("classes_", "column_names_")
 _FLAVOURS = ("sklearn", "lightgbm", "xgboost")
 _CODE_FOLDERS: dict[str, TemporaryDirectory[str]] = {}  # MLflow put them on the import path
 
@@ -64,24 +68,37 @@ class StoredModel(TrainedElsewhere):
         self.uri, self.run_id = (getattr(model, ORIGIN)[key] for key in ("uri", "run_id"))
         self.stores = mlflow.get_tracking_uri(), mlflow.get_registry_uri()
         self.numbered_classes = getattr(model, "numbered_classes", False)
-        for name in ("classes_", "feature_names_in_"):
-            if hasattr(model, name):
-                setattr(self, name, np.asarray(getattr(model, name)))
+        self.gives_probabilities = hasattr(model, "predict_proba")
+        if (names := names_read(model)) is not None:
+            self.feature_names_in_ = np.array(names, object)
+        self._note_classes(model)
 
     def load(self) -> Any:
         """The classifier itself."""
-        return _load(Logged(self.uri, (), self.run_id), *self.stores)
+        model = _load(Logged(self.uri, (), self.run_id), *self.stores)
+        if isinstance(model, PyfuncClassifier):
+            vars(model).update({name: vars(self)[name] for name in _CLASSES if name in vars(self)})
+        return model
 
     def predict(self, X: Any) -> Array:
-        return _last_asked(self).predict(X)
+        labels = (model := _last_asked(self)).predict(self._own(X))
+        self._note_classes(model)  # a pyfunc model may know them only now
+        return labels
 
+    @available_if(lambda self: self.gives_probabilities)
     def predict_proba(self, X: Any) -> Array:
-        return _last_asked(self).predict_proba(X)
+        return _last_asked(self).predict_proba(self._own(X))
+
+    def _own(self, X: Any) -> Any:
+        return by_name(X, list(self.feature_names_in_)) if hasattr(self, "feature_names_in_") else X
+
+    def _note_classes(self, model: Any) -> None:
+        vars(self).update({name: getattr(model, name) for name in _CLASSES if hasattr(model, name)})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {}
 
-    def __repr__(self) -> str:
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"StoredModel({self.uri!r})"
 
 
@@ -131,4 +148,6 @@ def _classifier(folder: Path, flavours: dict[str, Any]) -> Any:
         return BoosterClassifier(model)
     if not hasattr(model, "classes_"):
         raise ValueError(f"a {type(model).__name__} is not a fitted classifier")
+    if flavour == "xgboost":  # which is trained on nothing but the codes 0, 1, 2, ...
+        model.numbered_classes = True
     return model

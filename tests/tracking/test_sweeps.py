@@ -1,0 +1,195 @@
+"""A sweep in a real MLflow store as a pool."""
+
+import gc
+import json
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import lightgbm
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+
+from coterie import EnsembleSelector, FusionClassifier
+from coterie.serving.model_file import load_model, model_bytes, save_model, types_to_trust
+from coterie.tracking import logged
+from coterie.tracking.registry import log_model
+from coterie.tracking.sweeps import from_mlflow, sweep_members
+
+X, CODES = make_classification(400, 5, n_clusters_per_class=1, class_sep=2, random_state=0)
+X, LABELS = pd.DataFrame(X, columns=["a", "b c", "d", "e", "f"]), np.array(["no", "yes"])[CODES]
+OLD, NEW = slice(200), slice(200, None)
+USABLE = ["linear", "ridge", "lgbm", "xgb", "lgb-booster", "xgb-booster", "by-name", "one-column"]
+QUICK = {"name": "model", "pip_requirements": []}
+
+pytestmark = pytest.mark.filterwarnings("ignore:skipped the model", "ignore:member .* is left out")
+
+
+def pyfunc(answer, **options):
+    class Wrapped(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            return answer(model_input)
+
+    return mlflow.pyfunc.log_model(python_model=Wrapped(), **QUICK, **options)
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """Each run's name to its model's info."""
+    folder, before = tmp_path_factory.mktemp("sweep"), mlflow.get_tracking_uri()
+    mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
+    experiment = mlflow.create_experiment("sweep", str(folder / "artifacts"))
+    rows, labels, codes = X[OLD], LABELS[OLD], CODES[OLD]
+    linear, names = LogisticRegression().fit(rows, labels), list(X.columns)
+    booster = {"objective": "binary", "verbose": -1}
+
+    def stock(model):
+        return mlflow.sklearn.log_model(model, serialization_format="cloudpickle", **QUICK)
+
+    def shares(given):
+        return linear.predict_proba(given[names])
+
+    loggers = {
+        "linear": lambda: mlflow.sklearn.log_model(linear, **QUICK),
+        "ridge": lambda: stock(RidgeClassifier().fit(rows, labels)),
+        "lgbm": lambda: mlflow.lightgbm.log_model(
+            lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(rows, labels),
+            serialization_format="cloudpickle",
+            **QUICK,
+        ),
+        "xgb": lambda: mlflow.xgboost.log_model(
+            xgboost.XGBClassifier(n_estimators=5).fit(rows, codes), **QUICK
+        ),
+        "lgb-booster": lambda: mlflow.lightgbm.log_model(
+            lightgbm.train(booster, lightgbm.Dataset(rows, codes), 5), **QUICK
+        ),
+        "xgb-booster": lambda: mlflow.xgboost.log_model(
+            xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(rows, codes), 5),
+            **QUICK,
+        ),
+        "by-name": lambda: pyfunc(
+            lambda given: pd.DataFrame(shares(given)[:, ::-1], columns=["prob_yes", "prob_no"])
+        ),
+        "one-column": lambda: pyfunc(lambda given: shares(given)[:, 1], input_example=rows[:2]),
+        "regressor": lambda: stock(LinearRegression().fit(rows, codes)),
+        "regression-booster": lambda: mlflow.xgboost.log_model(
+            xgboost.train({}, xgboost.DMatrix(rows, codes), 1), **QUICK
+        ),
+        "deleted-files": lambda: stock(linear),
+        "labels-only": lambda: pyfunc(lambda given: linear.predict(given)),
+        "other-columns": lambda: stock(GaussianNB().fit(rows.add_prefix("x"), labels)),
+    }
+    infos = {}
+    for name, log in loggers.items():
+        with mlflow.start_run(experiment_id=experiment, run_name=name):
+            infos[name] = log()
+            mlflow.log_metric("auc", 0.9 if name in USABLE[:2] else 0.5)
+    Path(infos["deleted-files"].artifact_path, "model.pkl").unlink()
+    yield infos
+    mlflow.set_tracking_uri(before)
+
+
+def test_unusable_models_are_named_and_skipped(sweep):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        pool = from_mlflow("sweep")
+        model = FusionClassifier(pool, "mean").fit(X[NEW], LABELS[NEW])
+    assert list(model.members_.estimators) == USABLE
+    said = " ".join(str(warning.message) for warning in caught)
+    assert {name for name in sweep if repr(name) in said} == sweep.keys() - set(USABLE)
+    for name, member in pool:
+        assert (member.run_id, member.uri) == (sweep[name].run_id, sweep[name].model_uri)
+
+
+@pytest.mark.parametrize("name", USABLE)
+def test_each_flavour_answers_in_the_user_s_classes_by_column_name(name, sweep, tmp_path):
+    shuffled = X[NEW].iloc[:, ::-1]
+    model = FusionClassifier(from_mlflow([sweep[name].model_uri]), "mean").fit(shuffled, LABELS[NEW])
+    assert model.score(shuffled, LABELS[NEW]) > 0.85
+    if "booster" in name:
+        reference = mlflow.pyfunc.load_model(sweep[name].model_uri).predict(X[NEW])
+        np.testing.assert_allclose(model.predict_proba(shuffled)[:, 1], reference, atol=1e-6)
+    trusted = types_to_trust(model)
+    assert trusted == (["coterie.PyfuncClassifier"] if name in USABLE[-2:] else [])
+    with warnings.catch_warnings(action="ignore"):
+        save_model(model, tmp_path / "model.skops")
+    loaded = load_model(tmp_path / "model.skops", trusted=trusted)
+    np.testing.assert_array_equal(loaded.predict_proba(shuffled), model.predict_proba(shuffled))
+
+
+def test_a_saved_ensemble_needs_no_mlflow_and_links_to_its_members(sweep, tmp_path):
+    uris = [sweep[name].model_uri for name in USABLE[:6]]
+    model = EnsembleSelector(from_mlflow(uris), metric="log_loss").fit(X[NEW], LABELS[NEW])
+    save_model(model, path := tmp_path / "model.skops")
+    script = (
+        "import sys; from coterie.serving.model_file import load_model;"
+        "print(load_model(sys.argv[1]).names_, 'mlflow' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
+    assert printed.strip() == f"{model.names_} False"
+    with mlflow.start_run(experiment_id=mlflow.get_experiment_by_name("sweep").experiment_id):
+        info = log_model(path, X)
+    run = mlflow.get_run(info.run_id)
+    linked = {value for key, value in run.data.tags.items() if key.startswith("coterie.member.")}
+    assert linked == {sweep[name].run_id for name in model.names_}
+    inputs = {own.model_id for own in run.inputs.model_inputs}
+    assert inputs == {sweep[name].model_id for name in model.names_}
+    assert info.model_uri not in [own.uri for own in logged.find_models("sweep", None).values()]
+    ((_, _, again),) = sweep_members([info.model_uri])
+    assert model_bytes(again) == model_bytes(model)
+
+
+def test_only_one_model_at_a_time_is_in_memory(sweep):
+    def boosters():
+        gc.collect()
+        kinds = lightgbm.Booster, xgboost.Booster
+        return sum(type(thing) in kinds for thing in gc.get_objects())
+
+    before = boosters()
+    pool = from_mlflow([sweep[name].model_uri for name in USABLE[2:6]])
+    assert boosters() == before
+    model = EnsembleSelector(pool, max_members=1).fit(X[NEW], LABELS[NEW])
+    assert boosters() <= before + len(model.names_) + 1
+
+
+def test_the_filter_chooses_runs(sweep):
+    assert [name for name, _ in from_mlflow("sweep", filter="metrics.auc > 0.8")] == USABLE[:2]
+    for arguments, message in {
+        ("sweep", "metrics.auc > 2"): "no logged models",
+        ("sweep", "auc >>"): "can't read the filter",
+        ("swept", None): "no experiment 'swept'.*'sweep'",
+        (("models:/none/1",), None): "no model of",
+        (("models:/none/1",), "metrics.auc > 0"): "not among model URIs",
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            from_mlflow(*arguments)
+
+
+def test_every_page_is_read_and_equal_names_are_told_apart(sweep, tmp_path, monkeypatch):
+    monkeypatch.setattr(logged, "_PAGE", 2)
+    monkeypatch.setattr(logged, "_MODEL_PAGE", 2)
+    experiment, model = mlflow.create_experiment("same", str(tmp_path)), GaussianNB().fit(X, CODES)
+    for _ in range(5):
+        with mlflow.start_run(experiment_id=experiment, run_name="trial") as run:
+            mlflow.sklearn.log_model(model, serialization_format="cloudpickle", **QUICK)
+    mlflow.delete_run(run.info.run_id)
+    with mlflow.start_run(experiment_id=experiment, run_name="mlflow 2"):
+        mlflow.sklearn.save_model(model, tmp_path / "old", pip_requirements=[])
+        mlflow.log_artifacts(tmp_path / "old", "model")
+        mlflow.set_tag("mlflow.log-model.history", json.dumps([{"artifact_path": "model"}]))
+    names = [name for name, _ in from_mlflow("same")]
+    assert len(set(names)) == 5 and names[-1] == "mlflow 2"
+    assert all(name.startswith("trial") for name in names[:-1])
+
+
+def test_mlflow_s_setting_for_running_code_is_followed(sweep, monkeypatch):
+    monkeypatch.setenv("MLFLOW_ALLOW_MODEL_CODE_EXECUTION", "false")
+    uris = [sweep[name].model_uri for name in ("ridge", "by-name", "lgb-booster")]
+    assert [name for name, _ in from_mlflow(uris)] == ["lgb-booster"]
