@@ -29,7 +29,9 @@ from coterie.serving.model_file import load_model
 from coterie.serving.packing import pack
 
 X, y = make_classification(90, 6, n_informative=4, n_classes=3, random_state=0)
-TABLE = pd.DataFrame({"size": X[:, 0], "kind": pd.Categorical(np.array([*"abcd"])[y + (X[:, 1] > 1)])})
+TABLE = pd.DataFrame(
+    {"size": X[:, 0], "kind": pd.Categorical(np.array([*"abcd"])[y + (X[:, 1] > 1)])}
+)
 WRONG = [-(2**31), -2, -1, 0, 1, 2, 7, 300, 2**31 - 1]
 
 

@@ -146,7 +146,14 @@ def test_plain_values_come_back_as_they_were(reloaded):
     values = {
         "keys": {1: "a", "1": "b", (1, "x"): None, 2.5: [], np.int64(7): {"dict": ["list"]}},
         "others": [{3, 1}, frozenset("ab"), b"\0\xff", bytearray(b"a"), 10**30, "\ud800", 1j],
-        "types": [np.float32(0.1), np.str_("é"), np.str_(""), np.dtype(">i2"), np.float64, range(2)],
+        "types": [
+            np.float32(0.1),
+            np.str_("é"),
+            np.str_(""),
+            np.dtype(">i2"),
+            np.float64,
+            range(2),
+        ],
     }
     assert repr(reloaded(values)["keys"]) == repr(values["keys"])
     assert reloaded(values) == values

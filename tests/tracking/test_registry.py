@@ -198,7 +198,9 @@ def test_the_registry_serves_it_with_nothing_but_its_requirements(churn, store, 
     bare = {"PYTHONPATH": str(tmp_path), "MLFLOW_TRACKING_URI": store}
     tried = subprocess.run([sys.executable, "-c", "import coterie"], env=os.environ | bare)
     assert tried.returncode
-    serve = f"mlflow models serve -m models:/served/1 --env-manager local -p {(port := free_port())}"
+    serve = (
+        f"mlflow models serve -m models:/served/1 --env-manager local -p {(port := free_port())}"
+    )
     with background(f"{serve} -h 127.0.0.1", tmp_path, **bare) as server:
         wait_for(lambda: listening(port), server)
         request = urllib.request.Request(

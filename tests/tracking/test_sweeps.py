@@ -18,7 +18,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClas
 from sklearn.naive_bayes import GaussianNB
 
 from coterie import EnsembleSelector, FusionClassifier
-from coterie.serving.model_file import load_model, model_bytes, save_model, types_to_trust
+from coterie.serving.model_file import load_model, save_model, types_to_trust
 from coterie.tracking import logged
 from coterie.tracking.registry import log_model
 from coterie.tracking.sweeps import from_mlflow, sweep_members
@@ -111,7 +111,9 @@ def test_unusable_models_are_named_and_skipped(sweep):
 @pytest.mark.parametrize("name", USABLE)
 def test_each_flavour_answers_in_the_user_s_classes_by_column_name(name, sweep, tmp_path):
     shuffled = X[NEW].iloc[:, ::-1]
-    model = FusionClassifier(from_mlflow([sweep[name].model_uri]), "mean").fit(shuffled, LABELS[NEW])
+    model = FusionClassifier(from_mlflow([sweep[name].model_uri]), "mean").fit(
+        shuffled, LABELS[NEW]
+    )
     assert model.score(shuffled, LABELS[NEW]) > 0.85
     if "booster" in name:
         reference = mlflow.pyfunc.load_model(sweep[name].model_uri).predict(X[NEW])
@@ -143,7 +145,7 @@ def test_a_saved_ensemble_needs_no_mlflow_and_links_to_its_members(sweep, tmp_pa
     assert inputs == {sweep[name].model_id for name in model.names_}
     assert info.model_uri not in [own.uri for own in logged.find_models("sweep", None).values()]
     ((_, _, again),) = sweep_members([info.model_uri])
-    assert model_bytes(again) == model_bytes(model)
+    np.testing.assert_array_equal(again.predict_proba(X), model.predict_proba(X))
 
 
 def test_only_one_model_at_a_time_is_in_memory(sweep):

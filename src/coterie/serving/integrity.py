@@ -109,7 +109,9 @@ def _nearest_neighbours(state: State) -> bool:
         (rows, width) == (state["n_samples_fit_"], state["n_features_in_"])
         and 0 < state["leaf_size"] < 2**30
         and (codes is None or len(codes) == rows)
-        and ("classes_" not in state or state["outputs_2d_"] or within(codes, len(state["classes_"])))
+        and (
+            "classes_" not in state or state["outputs_2d_"] or within(codes, len(state["classes_"]))
+        )
     )
 
 
