@@ -69,7 +69,7 @@ def joined_groups(*groupings: ArrayLike | None) -> Array | None:
 
 
 def repeat_groups(X: Any) -> Array | None:
-    """Equal for repeated rows, which a split must keep on one side. An id doesn't tell them apart."""
+    """Equal for repeated rows, which a split must keep on one side. Their ids may differ."""
     if sparse.issparse(X):
         rows = sparse.csr_array(X).sorted_indices()
         cells = (np.split(part, rows.indptr[1:-1]) for part in (rows.indices, rows.data))
@@ -77,7 +77,7 @@ def repeat_groups(X: Any) -> Array | None:
     elif isinstance(X, np.ndarray):
         X = X.reshape(len(X), -1)
     table = pd.DataFrame(X if hasattr(X, "shape") else list(map(repr, X))).infer_objects()
-    table = table.astype(dict.fromkeys(table.columns[table.dtypes == object], str))
+    table = table.astype({name: str for name, kind in table.dtypes.items() if kind == "O"})
     ids = np.array([_could_be_id(column) for _, column in table.items()], bool)
     groups = _patterns(table.loc[:, ~ids]) if ids.any() and not ids.all() else None
     # Without a distinct column, rows that share a few categories would pass for copies.

@@ -28,15 +28,12 @@ class Validation:
     truth: Array  # class codes
     points: Any = None  # standardised features; no columns unless the rule is `local`
     instability: Any = None  # (samples, members), for rules that are `stabilizing`
-    weights: Array | None = None
-    groups: Array | None = None
+    weights: Array | None = None  # of the rows, with a mean near 1
 
     @cached_property
     def counts(self) -> Array:
-        """How many rows each stands for. Weights given as small shares are scaled up."""
-        if self.weights is None:
-            return np.ones(len(self.truth))
-        return self.weights / min(self.weights.mean(), 1)
+        """How many rows each stands for."""
+        return np.ones(len(self.truth)) if self.weights is None else self.weights
 
     @cached_property
     def codes(self) -> Array:

@@ -1,9 +1,11 @@
 """Fusion as a scikit-learn classifier."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 
@@ -19,8 +21,10 @@ from coterie.pool.estimator import PoolClassifier
 from coterie.pool.members import Members, Query
 from coterie.pool.rows import as_table, by_name, count_rows, take_rows
 from coterie.pool.training import Pool
+from coterie.voting.answers import as_probabilities
 
 _BATCH_CELLS = 2**24  # probabilities held at once
+_MOST_COPIES = 4  # of a row, on average
 
 
 class FusionClassifier(PoolClassifier):
@@ -87,6 +91,29 @@ class FusionClassifier(PoolClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train the members and the rule. Rows of one group stay on one side of every split."""
+        return self._fit(X, y, sample_weight, groups)
+
+    def fit_answers(
+        self,
+        members: Mapping[Any, Any],
+        classes: ArrayLike,
+        X: Any,
+        truth: Array,
+        answers: Array,
+        *,
+        coded: bool = False,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Make trained members the pool, and train the rule on held-out answers already known.
+
+        `truth` has positions in `classes`, and so has `answers`, unless it has probabilities. With
+        `coded`, the members were trained on such positions too.
+        """
+        trained = Members.of(members, classes, coded)
+        self.pool = trained.estimators
+        return self._fit(X, trained.classes[truth], sample_weight, None, (answers, trained.classes))
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, known: Any = None) -> Self:
         require_choice("rule", self.rule, RULES)
         require_choice("form", self.form, FORMS)
         require_count("n_neighbors", self.n_neighbors, 1)
@@ -98,13 +125,12 @@ class FusionClassifier(PoolClassifier):
         if rule.local and as_table(pool.X) is None:
             raise ValueError(f"rule {self.rule!r} needs a dense table, not sparse or 1D input")
         self.reads_ = rule.reads
-        validation = self._validation(pool, rule.stabilizing) if rule.trained else None
+        measured = self._measured(pool, rule.stabilizing, known) if rule.trained else None
         self.members_, self.encoder_, self.columns_ = pool.train(), None, None
-        if validation is None:
+        if measured is None:
             self.members_.codes(take_rows(pool.X, np.arange(1)))  # fails now, if it ever would
         else:
-            validation.points = self._learn_points(pool, rule.local)
-            rule.fit(validation)
+            rule.fit(self._validation(pool, measured, rule.local))
         self.rule_ = rule
         return self
 
@@ -125,32 +151,36 @@ class FusionClassifier(PoolClassifier):
         points = self._points(self._checked(X))
         return normalised(self.rule_.weights(points))  # type: ignore[attr-defined]
 
-    def _validation(self, pool: Pool, stabilizing: bool) -> Validation:
+    def _measured(self, pool: Pool, stabilizing: bool, known: Any) -> Array:
+        """The held-out answers, and for a stabilizer their instabilities as one more column."""
         options = {"step": self.step, "max_features": self.max_features}
         scale = scales_of(as_table(pool.X)) if stabilizing else None
 
         def measure(members: Members, X: Any) -> Array:
-            answers = members.answers(X, self.reads_)
+            if known is None:
+                answers = members.answers(X, self.reads_)
+            else:
+                shares = as_probabilities(known[0][pool.tested], len(known[1]))
+                answers = shares[..., np.isin(known[1], pool.classes)]
             if not stabilizing:
                 return answers
             return np.dstack([answers, instabilities(members, X, scale=scale, **options)])
 
-        measured, width = pool.held_out(measure), len(pool.classes)
-        return Validation(
-            measured[..., :width],
-            pool.truth[pool.tested],
-            instability=measured[..., -1],
-            weights=None if pool.weights is None else pool.weights[pool.tested],
-            groups=None if pool.groups is None else pool.groups[pool.tested],
-        )
+        return pool.held_out(measure)
 
-    def _learn_points(self, pool: Pool, local: bool) -> Array:
-        if not local:
-            return np.empty((len(pool.tested), 0))
-        X = take_rows(pool.X, pool.tested)
-        self.columns_ = columns_read(self.members_, X)
-        self.encoder_ = TableEncoder().fit(self._columns(X))
-        return self._points(X)
+    def _validation(self, pool: Pool, measured: Array, local: bool) -> Validation:
+        rows, weights = pool.tested, None
+        if pool.weights is not None:
+            copies, weights = _copies_and_weights(pool.weights[rows])
+            rows, measured = rows[copies], measured[copies]
+        points = np.empty((len(rows), 0))
+        if local:
+            X = take_rows(pool.X, rows)
+            self.columns_ = columns_read(self.members_, X)
+            self.encoder_ = TableEncoder().fit(self._columns(X))
+            points = self._points(X)
+        answers = measured[..., : len(pool.classes)]
+        return Validation(answers, pool.truth[rows], points, measured[..., -1], weights)
 
     def _fuse(self, X: Any) -> Array:
         ask = Query(self.members_, X, self.reads_)
@@ -173,3 +203,10 @@ class FusionClassifier(PoolClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse &= not (self.rule in RULES and RULES[self.rule].local)
         return tags
+
+
+def _copies_and_weights(weights: Array) -> tuple[Array | slice, Array | None]:
+    """Small whole numbers count copies of a row. The scale of other weights means nothing."""
+    if (weights % 1 == 0).all() and weights.mean() <= _MOST_COPIES:
+        return np.repeat(np.arange(len(weights)), weights.astype(int)), None
+    return slice(None), weights / weights.mean()

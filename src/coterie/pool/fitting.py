@@ -13,9 +13,12 @@ from coterie.arrays import Array
 from coterie.pool.coded import Coded
 
 
-def fit_member(member: Any, X: Any, y: Array, weights: Array | None, classes: Array) -> Any:
-    """A trained copy. The rows, a fold's perhaps, may lack some of the `classes`."""
+def fit_member(
+    member: Any, X: Any, y: Array, weights: Array | None = None, classes: Array | None = None
+) -> Any:
+    """A trained copy, given the weights if it takes any. The rows may lack some of `classes`."""
     present = np.unique(y).tolist()
+    classes = np.array(present) if classes is None else classes
     if len(present) == 1:  # many classifiers refuse this, and all would answer alike
         return DummyClassifier().fit(X, y)
     try:

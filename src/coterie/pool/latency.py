@@ -11,6 +11,7 @@ from coterie.arrays import Array
 from coterie.pool.members import Kind, Members, Query
 from coterie.pool.rows import as_rows, take_rows
 
+_AIM = 0.8  # of a limit; the rest allows for timings that vary
 _BLOCKS, _CALLS = 5, 5
 _PATIENCE = 0.25  # seconds per call timed, after which no further block begins
 
@@ -36,6 +37,33 @@ def member_milliseconds(members: Members, X: Any, kind: Kind = "probabilities") 
         Query(members, prepared, kind, past=common)(member)
 
     return _milliseconds_of([partial(ask, member) for member in range(len(members))])
+
+
+def within_latency(
+    choose: Callable[[float], Any],
+    timing: Callable[[], float],
+    costs: dict[Any, float],
+    limit: float,
+    max_cost: float | None = None,
+) -> tuple[Any, float]:
+    """Lower the members' budget until the finished model meets the limit; its choice, and its time.
+
+    `choose(budget)` builds a model, and returns its selection. `timing()` times the last one built.
+    """
+    name = min(costs, key=costs.__getitem__)
+    cheapest, budget = costs[name], min(_AIM * limit, max_cost or np.inf)
+    while True:
+        found, taken = choose(max(budget, cheapest)), timing()
+        spent = np.extract(found.support, list(costs.values())).sum()
+        if taken <= _AIM * limit or (spent <= cheapest and taken <= limit):
+            return found, taken
+        if spent <= cheapest:
+            raise ValueError(
+                f"no member fits in max_latency_ms={limit:g}: the cheapest, "
+                f"{name!r}, takes {taken:.3g} ms"
+            )
+        # The time beyond the members' own is part fixed, and part grows with their number.
+        budget = spent * min(0.95, _AIM * limit / taken)
 
 
 def _milliseconds_of(calls: Sequence[Callable[[], object]]) -> Array:

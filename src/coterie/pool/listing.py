@@ -89,7 +89,7 @@ def classes_with(y: Array, members: list[Any]) -> tuple[Array, Array]:
 def screened(name: Any, member: Any, X: Any, y: Array) -> Any:
     """A stored model that can answer on these rows, in y's classes, or else "drop".
 
-    A sweep holds whatever was logged, so its models are `skippable`. Other members pass as they are.
+    A sweep holds whatever was logged, so its models are `skippable`. Others pass as they are.
     """
     model = unfrozen(member)
     if not getattr(model, "skippable", False):

@@ -1,13 +1,17 @@
 """Trained classifiers, and the one way to ask them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coterie.arrays import Array
 from coterie.data.labels import CODE
+from coterie.pool import listing
+from coterie.pool.coded import Coded, unfrozen
 from coterie.pool.routes import Route, Step, plan_routes
 from coterie.pool.rows import as_rows, count_rows, take_rows
 
@@ -24,6 +28,19 @@ class Members:
 
     estimators: dict[Any, Any]
     classes: Array
+
+    @classmethod
+    def of(cls, trained: Mapping[Any, Any], classes: ArrayLike, coded: bool = False) -> Self:
+        """Frozen members. With `coded`, they were trained on positions in the sorted `classes`."""
+        labels = np.array(np.asarray(classes).tolist())
+        if coded:
+            trained = {name: Coded(unfrozen(trained[name])).as_trained(labels) for name in trained}
+        return cls(listing.frozen(trained), labels)
+
+    def loaded(self) -> "Members":
+        """With stored models read into memory."""
+        estimators = {name: listing.loaded(member) for name, member in self.estimators.items()}
+        return Members(estimators, self.classes)
 
     def __len__(self) -> int:
         return len(self.estimators)

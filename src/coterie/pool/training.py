@@ -3,23 +3,22 @@
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from coterie.arrays import Array
 from coterie.checks import require_pool_size
-from coterie.data.splits import Fold, folds, joined_groups, repeat_groups
+from coterie.data.splits import Fold
 from coterie.pool import listing
 from coterie.pool.coded import unfrozen
 from coterie.pool.fitting import fit_member, fit_on_labels, weight_parameter
 from coterie.pool.members import Members
-from coterie.pool.rows import as_table, take_rows
+from coterie.pool.rows import take_rows
+from coterie.pool.splitting import Splits
 from coterie.pool.subspaces import RandomSubspacePool
 
 
@@ -48,9 +47,8 @@ class Pool:
         groups: Array | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.X, self.y, self.weights, self.cv = X, y, weights, cv
-        self._rng, self._given_groups, self._n_jobs = rng, groups, n_jobs
-        self._used = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+        self.X, self.y, self.weights, self._n_jobs = X, y, weights, n_jobs
+        self.splits = Splits(cv, X, y, weights, groups, rng)
         self._maker: Any = None
         self._members = self._open(pool, seed=int(rng.integers(2**31)))
         self.listed = list(self._members)
@@ -92,52 +90,40 @@ class Pool:
             )
 
     @cached_property
-    def groups(self) -> Array | None:
-        """Rows that no split may part: the user's groups, and copies of a row."""
-        return joined_groups(self._given_groups, self._copies)
-
-    @cached_property
-    def _copies(self) -> Array | None:
-        table = as_table(self.X)
-        return repeat_groups(self.X if table is None else table)
-
-    @cached_property
     def _folds(self) -> list[Fold]:
-        """Splits that test each row at most once, on members that saw no copy of it."""
         if self.all_frozen:
-            return [(self._used[:0], self._used)]
-        splits = self.splits()
-        if isinstance(self._maker, listing.BAGS):
-            splits = splits[-1:]  # a refitted forest has other trees, so the judged ones are kept
-        untested, usable = np.zeros(len(self.y), bool), []
-        untested[self._used] = True
-        for train, test in splits:
-            train, test = self._without_copies(train, test), test[untested[test]]
-            if len(train) and len(test):
-                usable.append((train, test))
-                untested[test] = False
-        if not usable:
-            raise ValueError("cv gave no split with rows to train on and rows to test on")
-        return usable
-
-    def splits(self) -> list[Fold]:
-        if isinstance(self.cv, Integral | str | None):
-            return folds(self.truth, 5 if self.cv is None else self.cv, self._rng, self.groups)
-        splits, rows = check_cv(self.cv).split(self.X, self.y, self._given_groups), self.truth
-        return [(np.arange(len(rows))[train], np.arange(len(rows))[test]) for train, test in splits]
-
-    def _without_copies(self, train: Array, test: Array) -> Array:
-        train = train[np.isin(train, self._used)]
-        if self._copies is None:
-            return train
-        fresh = train[~np.isin(self._copies[train], self._copies[test])]
-        # Where nearly every row recurs, new rows will be repeats too.
-        return fresh if len(fresh) >= len(train) / 10 else train
+            return [(self.splits.used[:0], self.splits.used)]
+        # A refitted forest has other trees, so it gets one fold, and the judged trees are kept.
+        return self.splits.testing_once(only_last=isinstance(self._maker, listing.BAGS))
 
     @cached_property
     def tested(self) -> Array:
         """The rows that have held-out answers, in order."""
         return np.sort(np.concatenate([test for _, test in self._folds]))
+
+    @property
+    def votes_only(self) -> bool:
+        """Whether it is known, without asking, that the members give no more than labels."""
+        if isinstance(self._maker, RandomSubspacePool):
+            return self._maker.n_neighbors == 1
+        trained_once = self.all_frozen or self._maker is not None
+        return trained_once and self._trained_on(self._folds[0][0]).votes_only
+
+    def held_out_rows(self) -> dict[str, Any]:
+        """What `select` needs to know about the `tested` rows, by its arguments' names."""
+        rows, groups = self.tested, self.splits.groups
+        return {
+            "y": self.truth[rows],
+            "classes": np.arange(len(self.classes)),
+            "sample_weight": None if self.weights is None else self.weights[rows],
+            "groups": None if groups is None else groups[rows],
+            "cv": self.splits.within(rows),
+        }
+
+    def over_listed(self, values: Array) -> Array:
+        """A number for each of `names`, spread over `listed` with NaN for the others."""
+        known = dict(zip(self.names, values, strict=True))
+        return np.array([known.get(name, np.nan) for name in self.listed])
 
     def held_out(self, measure: Callable[[Members, Any], Array]) -> Array:
         """`measure` on the `tested` rows, by members that were not trained on them."""
@@ -151,8 +137,7 @@ class Pool:
 
     def train(self, names: list[Any] | None = None) -> Members:
         """The members to predict with: refitted on all rows, unless that would make them others."""
-        members = self._trained_on(self._used, names).estimators
-        return Members({name: listing.loaded(members[name]) for name in members}, self.classes)
+        return self._trained_on(self.splits.used, names).loaded()
 
     def _trained_on(self, rows: Array, names: list[Any] | None = None) -> Members:
         names, members = names or self.names, self._members

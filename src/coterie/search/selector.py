@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +12,22 @@ from numpy.typing import ArrayLike
 
 from coterie.arrays import Array
 from coterie.checks import require_choice
-from coterie.pool.coded import Coded, unfrozen
 from coterie.pool.estimator import PoolClassifier
-from coterie.pool.listing import frozen
+from coterie.pool.latency import member_milliseconds, milliseconds, within_latency
 from coterie.pool.members import Kind, Members, Query
+from coterie.pool.rows import take_rows
 from coterie.pool.training import Pool
-from coterie.search.selection import check_options, select
-from coterie.voting.combiners import Combiner, mean, vote
+from coterie.search.inputs import budget_of
+from coterie.search.methods import all_certain
+from coterie.search.selection import Selection, check_options, select
+from coterie.voting.answers import as_codes
+from coterie.voting.combiners import Combiner
 from coterie.voting.metrics import metric_of
 
-_PASSED = ("method", "objective", "max_members", "population_size", "generations")
-_LATENCY_USED = 0.8  # of the budget; the rest allows for timings that vary
+_PASSED = (
+    *("method", "objective", "metric", "max_members", "max_cost", "early_exit"),
+    *("population_size", "generations"),
+)
 
 
 class EnsembleSelector(PoolClassifier):
@@ -31,7 +39,8 @@ class EnsembleSelector(PoolClassifier):
         What is wrapped in `FrozenEstimator` is used as trained, and all rows given to `fit` count
         as held out. Anything else is cloned and judged on out-of-fold predictions, and the members
         kept are refitted on all rows. A refitted forest or bagging model would have other members,
-        so it is trained once, and judged on the last fold. A list may hold (name, classifier) pairs.
+        so it is trained once, and judged on the last fold. A list may hold (name, classifier)
+        pairs, and "drop" for a classifier.
     voting : {"auto", "hard", "soft"}
         Use the members' probabilities where they have any, or only their labels, or always their
         probabilities. A metric of probabilities always uses them.
@@ -66,6 +75,8 @@ class EnsembleSelector(PoolClassifier):
     >>> len(EnsembleSelector(forest, max_members=5).fit(X, y).estimators_) <= 5
     True
     """
+
+    _labels_only = False
 
     def __init__(
         self,
@@ -114,14 +125,9 @@ class EnsembleSelector(PoolClassifier):
             raise ValueError(
                 f"the combiner has {len(combiner.members)} members, not {len(members)}"
             )
-        classes = np.asarray(classes)
-        classes = classes.astype(str) if isinstance(classes[0], str) else classes
-        if coded:
-            members = {
-                name: Coded(unfrozen(own)).as_trained(classes) for name, own in members.items()
-            }
-        selector = cls(frozen(members))
-        selector._keep(Members(selector.pool, classes), combiner, list(members))
+        trained = Members.of(members, classes, coded)
+        selector = cls(trained.estimators)
+        selector._keep(trained, combiner, list(members))
         selector.candidates_, selector.costs_ = {}, None
         return selector
 
@@ -129,7 +135,9 @@ class EnsembleSelector(PoolClassifier):
         """Choose the members. Rows of one group stay on one side of every split."""
         self._check_settings()
         rng = np.random.default_rng(self.random_state)
-        self._choose(self._open_pool(X, y, sample_weight, groups, rng), rng)
+        found = self._choose(self._open_pool(X, y, sample_weight, groups, rng), rng)
+        scores = found.candidates.drop(columns=["members", "names"])
+        self.candidates_ = {name: scores[name].to_numpy() for name in scores}
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -142,11 +150,11 @@ class EnsembleSelector(PoolClassifier):
         return self.classes_[winners]
 
     def asked(self, X: Any) -> Array:
-        """Whose answers each row needed: (rows, members) booleans, with columns as in `support_`."""
+        """Whose answers each row needed: (rows, members) booleans, laid out as `support_`."""
         return self._over_pool(self._combine("asked", X))
 
     def member_weights(self, X: Any) -> Array:
-        """Each member's share in each prediction, (rows, members), with columns as in `support_`."""
+        """Each member's share in each prediction, (rows, members), laid out as `support_`."""
         asked = self._combine("asked", X)
         stages = getattr(self.combiner_, "coefficients", self.weights_[None])
         sizes = np.logical_or.accumulate(stages > 0).sum(axis=1)  # asked by the end of each stage
@@ -155,8 +163,8 @@ class EnsembleSelector(PoolClassifier):
 
     def _combine(self, method: str, X: Any) -> Array:
         X = self._checked(X)
-        kind: Kind = "probabilities" if self.combiner_.needs_probabilities else "codes"
-        query = Query(self.members_, X, kind)
+        shares: Kind = "votes" if self._labels_only else "probabilities"
+        query = Query(self.members_, X, shares if self.combiner_.needs_probabilities else "codes")
         return getattr(self.combiner_, method)(query, query.n_rows)
 
     def _over_pool(self, values: Array) -> Array:
@@ -165,15 +173,15 @@ class EnsembleSelector(PoolClassifier):
         return spread
 
     def _check_settings(self) -> None:
-        check_options(
-            metric="accuracy",
-            **{
-                n: "margin" if n == "method" and self.method == "auto" else getattr(self, n)
-                for n in _PASSED
-            },
-        )
+        check_options(**{name: getattr(self, name) for name in _PASSED})
         require_choice("voting", self.voting, ("auto", "hard", "soft"))
-        metric_of(self.metric)
+        if isinstance(self.costs, str):
+            require_choice("costs", self.costs, ("measure",))
+        if (limit := self.max_latency_ms) is not None:
+            if not isinstance(limit, Real) or not float(limit) > 0:
+                raise ValueError(f"max_latency_ms must be a number above 0, not {limit!r}")
+            if not isinstance(self.costs, str | None):
+                raise ValueError("max_latency_ms measures the costs itself: leave `costs` out")
 
     def _kept_names(self, pool: Pool, rng: np.random.Generator) -> list[Any]:
         self._check_settings()
@@ -183,29 +191,57 @@ class EnsembleSelector(PoolClassifier):
         chooser._choose(pool, np.random.default_rng(seed))
         return chooser.names_
 
-    def _choose(self, pool: Pool, rng: np.random.Generator) -> None:
-        hard = self.voting == "hard" and not metric_of(self.metric).needs_probabilities
-        answers = pool.held_out(Members.codes if hard else Members.probabilities)
-        options = {
-            n: "margin" if n == "method" and self.method == "auto" else getattr(self, n)
-            for n in _PASSED
-        }
-        classes = np.arange(len(pool.classes))
-        selection = select(
-            answers,
-            pool.truth[pool.tested],
-            classes=classes,
-            metric=self.metric,
-            random_state=rng,
-            **options,
+    def _choose(self, pool: Pool, rng: np.random.Generator) -> Selection:
+        options = {name: getattr(self, name) for name in _PASSED}
+        options["metric"] = metric = metric_of(self.metric, pool.classes)
+        costs = None if isinstance(self.costs, str | None) else self._given_costs(pool)
+        voting = "soft" if metric.needs_probabilities else self.voting
+        self._labels_only = voting == "hard"
+        answers = _held_out_answers(pool, voting)
+        if isinstance(self.costs, str) or self.max_latency_ms is not None:
+            kind: Kind = "codes" if answers.ndim == 2 else "probabilities"
+            costs = member_milliseconds(pool.judged.loaded(), pool.X, kind)
+            budget_of(pool.names, costs, None, self.max_cost)
+        self.costs_ = None if costs is None else pool.over_listed(costs)
+        options |= pool.held_out_rows() | {"costs": costs, "random_state": rng}
+
+        def choose(max_cost: float | None) -> Selection:
+            found = select(answers, **options | {"max_cost": max_cost})
+            kept = pool.train([pool.names[at] for at in found.combiner.members])
+            self._keep(kept, found.combiner, pool.listed)
+            return found
+
+        if self.max_latency_ms is None or costs is None:
+            return choose(self.max_cost)
+        timing = partial(self._slowest_row_ms, take_rows(pool.X, np.arange(1)))
+        named = dict(zip(pool.names, costs, strict=True))
+        found, self.latency_ms_ = within_latency(
+            choose, timing, named, self.max_latency_ms, self.max_cost
         )
-        votes = selection.ensembles[selection.candidates["chosen"]][0]
-        combiner = (vote if hard else mean)(votes, len(classes))
-        self._keep(pool.train([pool.names[at] for at in combiner.members]), combiner, pool.listed)
-        scores = selection.candidates.drop(columns=["members", "names"])
-        self.candidates_, self.costs_ = {name: scores[name].to_numpy() for name in scores}, None
+        return found
+
+    def _given_costs(self, pool: Pool) -> Array:
+        """Checked before any member is fitted. A list also has a number for a dropped member."""
+        names = pool.names if isinstance(self.costs, Mapping) else pool.listed
+        costs = dict(zip(names, budget_of(names, self.costs, None, None).costs, strict=True))
+        return budget_of(pool.names, costs, None, self.max_cost).costs
+
+    def _slowest_row_ms(self, row: Any) -> float:
+        """With gaps that no lead can pass, any row goes through every stage."""
+        combiner: Any = self.combiner_
+        thorough = copy(self)
+        thorough.combiner_ = replace(combiner, gaps=np.full(len(combiner.gaps), np.inf))
+        return milliseconds(partial(thorough.predict, row))
 
     def _keep(self, members: Members, combiner: Combiner, listed: list[Any]) -> None:
         self.members_, self.combiner_, self.classes_ = members, combiner, members.classes
         self.names_, self.weights_ = list(members.estimators), combiner.weights
         self.support_ = np.array([name in members.estimators for name in listed])
+
+
+def _held_out_answers(pool: Pool, voting: str) -> Array:
+    """Class codes if the members are to vote, and else their probabilities."""
+    if voting == "hard" or (voting == "auto" and pool.votes_only):
+        return pool.held_out(Members.codes)
+    answers = pool.held_out(Members.probabilities)
+    return as_codes(answers) if voting == "auto" and all_certain(answers) else answers
