@@ -70,3 +70,23 @@ def test_saving(rule, tmp_path):
     np.testing.assert_allclose(
         load_model(tmp_path / "model.skops").predict_proba(X), model.predict_proba(X)
     )
+
+
+def test_weights_say_which_rows_matter(rule):
+    flipped = np.where(np.arange(360) % 2, Y, (Y + 1) % 3)
+    pool = [FrozenEstimator(GaussianNB().fit(X, y)) for y in (Y, (Y + 1) % 3)]
+    if RULES[rule].trained and rule != "stabilizer":  # in which every object backs a member
+        for odd, expected in ((1.5, Y), (1e-6, (Y + 1) % 3)):
+            weights = np.where(np.arange(360) % 2, odd, 1e-3)
+            model = FusionClassifier(pool, rule, n_neighbors=15, random_state=0)
+            score = model.fit(X, flipped, sample_weight=weights).score(X, expected)
+            assert score > 0.8 or rule == "knora_eliminate"  # which counts neighbours in a row
+
+
+def test_known_answers_train_the_same_rule(rule):
+    labels, rows = np.array(["a", "b", "c"]), slice(120, 240)
+    answers = np.stack([member.predict_proba(X[rows]) for member in members()], axis=1)
+    model = FusionClassifier(None, rule, random_state=0).fit_answers(
+        dict(enumerate(members())), labels, X[rows], Y[rows], answers, coded=True
+    )
+    np.testing.assert_array_equal(model.predict(X), labels[fused(rule, members()).predict(X)])

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import nnls
+from scipy.optimize import minimize, nnls
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_classification, make_moons
+from scipy.special import log_softmax, softmax
+from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
@@ -15,8 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.rivals import deslib
 from coterie import FusionClassifier
-from coterie.fusion import auto
-from coterie.fusion.base import Options, Validation
+from coterie.fusion.base import Options, Validation, normalised
 from coterie.fusion.rules import RULES
 
 X, Y = make_classification(600, 6, n_informative=4, n_classes=3, random_state=0)
@@ -116,39 +115,38 @@ def test_blend_solves_its_least_squares_problem():
     )
 
 
-def test_auto_computes_true_leave_one_out_losses():
-    kernel, errors = 1 / (1 + cdist(X[:30], X[:30], "sqeuclidean")), np.eye(3)[Y[:30]]
-    for ridge, (loss, coefficients) in zip(
-        auto._RIDGES, auto._ridge_fits(kernel, errors), strict=True
-    ):
-        model, left_out = KernelRidge(alpha=ridge, kernel="precomputed"), 0
-        for row in range(30):
-            rest = np.arange(30) != row
-            left_out += (
-                (
-                    model.fit(kernel[rest][:, rest], errors[rest]).predict(kernel[[row]][:, rest])
-                    - errors[row]
-                )
-                ** 2
-            ).sum()
-        assert loss == pytest.approx(left_out)
-        np.testing.assert_allclose(coefficients, model.fit(kernel, errors).dual_coef_, atol=1e-8)
+def test_auto_is_the_geometric_mean_of_two_blends_and_stacking():
+    least_squares = fitted("blend").member_weights(X[:1])[0]
+
+    def blend(shares):
+        logs, size = np.log(shares + 0.002), shares.shape[1]
+
+        def scores(values):
+            return log_softmax(values[:size] @ logs + values[size:], axis=1)
+
+        def loss(values):
+            return values @ values / 2 - scores(values)[HELD][np.arange(200), Y[HELD]].sum()
+
+        bounds = [(0, None)] * size + [(None, None)] * 3
+        return scores(minimize(loss, np.zeros(size + 3), bounds=bounds).x)
+
+    stacking = np.log(fitted("stacking").predict_proba(X))
+    scores = (blend(SHARES) + blend((least_squares @ SHARES)[:, None])) / 4 + stacking / 2
+    np.testing.assert_allclose(fitted("auto").predict_proba(X), softmax(scores, axis=1), atol=2e-3)
 
 
-@pytest.mark.parametrize("size", [200, 1500])
-def test_auto_corrects_what_every_member_gets_wrong(size):
-    points, y = make_moons(size + 600, noise=0.15, random_state=0)
-    pool = [
-        FrozenEstimator(model.fit(points[:100], y[:100]))
-        for model in (LogisticRegression(), GaussianNB())
-    ]
-    blend, corrected = (
-        FusionClassifier(pool, rule=rule)
-        .fit(points[600:], y[600:])
-        .score(points[100:600], y[100:600])
-        for rule in ("blend", "auto")
-    )
-    assert blend < 0.9 < 0.96 < corrected
+def test_auto_calibrates_and_learns_what_its_members_confuse():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=2000)
+    said = np.where(rng.random((2000, 3)) < 0.7, truth[:, None], rng.integers(3, size=(2000, 3)))
+    said[:, 0] = (truth + 1) % 3  # always wrong, and yet the most telling
+    shares = np.eye(3)[said]
+    for members, least in ((shares, 0.99), (shares[:, 1:], 0.75)):
+        rule = RULES["auto"](Options()).fit(Validation(members[:1000], truth[:1000]))
+        fused = normalised(rule.supports(members[1000:], None))
+        accuracy = (fused.argmax(axis=1) == truth[1000:]).mean()
+        assert accuracy > least
+        assert fused.max(axis=1).mean() == pytest.approx(accuracy, abs=0.2 if least > 0.9 else 0.04)
 
 
 def test_shrunk_stabilizer_gives_no_share_for_memorising_noise():

@@ -50,7 +50,11 @@ both = pytest.mark.parametrize(
     ids=str,
 )
 def test_check_estimator(estimator):
-    check_estimator(estimator)
+    # A bootstrap draws rows, and to a selection only the weights' ratios matter.
+    unlike = isinstance(estimator, EnsembleSelector) or "Bagging" in str(estimator)
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    expected = dict.fromkeys(checks if unlike else (), "a weight is not a number of copies")
+    check_estimator(estimator, expected_failed_checks=expected)
 
 
 @both

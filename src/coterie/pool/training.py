@@ -59,6 +59,8 @@ class Pool:
         trained = [unfrozen(member) for member in members if isinstance(member, FrozenEstimator)]
         self.all_frozen = len(trained) == len(members)
         self.classes, self.truth = listing.classes_with(y, trained)
+        if not trained and len(np.unique(self.truth[self.splits.used])) < 2:
+            raise ValueError("only one class has rows with any weight; at least two are needed")
         if weights is not None:
             self._warn_of_unweighted()
 
