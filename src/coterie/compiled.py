@@ -3,24 +3,24 @@
 import hashlib
 import multiprocessing
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
+from threading import Lock
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 from threadpoolctl import ThreadpoolController
 
-from coterie.shared_setting import SharedSetting
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LANES_DIGEST = hashlib.sha256(Path(__file__).with_name("lanes.py").read_bytes()).hexdigest()[:8]
 _thread_pools = cache(ThreadpoolController)
-_ONE_BLAS_THREAD = SharedSetting(lambda: _thread_pools().limit(limits=1, user_api="blas"))
+_LIMITING = Lock()
 
 
 class _CompilingNotice(event.Listener):
@@ -65,9 +65,17 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
-def one_blas_thread() -> SharedSetting:
-    """For small products inside our own threads, which BLAS's threads would only slow."""
-    return _ONE_BLAS_THREAD
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small products inside our own threads, which BLAS's threads would only slow.
+
+    The limit is the whole process's, so only one thread at a time sets it and takes it back.
+    """
+    with ExitStack() as undo:
+        if _LIMITING.acquire(blocking=False):
+            undo.callback(_LIMITING.release)
+            undo.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        yield
 
 
 def in_threads(work: Callable[[slice], object], size: int, *, grain: int = 1) -> None:

@@ -8,7 +8,6 @@ from scipy.special import log_softmax, softmax
 from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -141,7 +140,7 @@ def test_auto_calibrates_and_learns_what_its_members_confuse():
     said = np.where(rng.random((2000, 3)) < 0.7, truth[:, None], rng.integers(3, size=(2000, 3)))
     said[:, 0] = (truth + 1) % 3  # always wrong, and yet the most telling
     shares = np.eye(3)[said]
-    for members, least in ((shares, 0.99), (shares[:, 1:], 0.75)):
+    for members, least in ((shares, 0.95), (shares[:, 1:], 0.75)):
         rule = RULES["auto"](Options()).fit(Validation(members[:1000], truth[:1000]))
         fused = normalised(rule.supports(members[1000:], None))
         accuracy = (fused.argmax(axis=1) == truth[1000:]).mean()

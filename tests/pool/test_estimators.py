@@ -23,8 +23,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool, save_model
 from coterie.pool.members import Members
-from coterie.pool.training import Pool
 from coterie.pool.neighbours import NeighbourClassifier
+from coterie.pool.training import Pool
 
 X, Y = load_wine(return_X_y=True)
 X = scale(X)

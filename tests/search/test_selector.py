@@ -47,7 +47,9 @@ def test_predicts_as_select_does(options):
     found = select(SHARES[HELD], Y[HELD], sample_weight=weights, groups=groups, **options)
     np.testing.assert_allclose(model.predict_proba(X), found.predict_proba(SHARES))
     np.testing.assert_array_equal(model.asked(X), found.asked(SHARES))
-    np.testing.assert_array_equal(model.member_weights(X) > 0, model.asked(X) & (model.member_weights(X) > 0))
+    np.testing.assert_array_equal(
+        model.member_weights(X) > 0, model.asked(X) & (model.member_weights(X) > 0)
+    )
     np.testing.assert_allclose(model.member_weights(X).sum(axis=1), 1)
 
 

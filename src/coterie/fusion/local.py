@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from coterie.arrays import Array
-from coterie.compiled import kernel, one_blas_thread
+from coterie.compiled import kernel
 from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
 from coterie.pool.neighbours import Neighbours
 
@@ -86,8 +86,7 @@ class Clustering(WeightingRule):
     def fit(self, validation: Validation) -> Self:
         size = min(self.options.n_clusters, len({point.tobytes() for point in validation.points}))
         clusters = KMeans(size, random_state=self.options.seed)
-        with one_blas_thread():  # KMeans sets this too, in a way that other threads can upset
-            clusters.fit(validation.points, sample_weight=validation.counts)
+        clusters.fit(validation.points, sample_weight=validation.counts)
         hits = (one_hot(clusters.labels_, size).T * validation.counts) @ validation.correct
         self.centres = Neighbours(clusters.cluster_centers_, 1)
         self.choices = one_hot(validation.best_member(hits), hits.shape[1])

@@ -97,15 +97,22 @@ def screened(name: Any, member: Any, X: Any, y: Array) -> Any:
     labels = encode_labels(y)[0]
     try:
         model.predict(take_rows(X, np.arange(min(len(y), 5))))
-        own, wanted = set(np.asarray(model.classes_).tolist()), set(labels.tolist())
-        if getattr(model, "numbered_classes", False) and wanted - own and len(own) == len(wanted):
-            return FrozenEstimator(Coded(model).as_trained(labels))
-        if not own & wanted:
+        model = in_labels(model, labels)
+        if not set(np.asarray(model.classes_).tolist()) & set(labels.tolist()):
             raise ValueError("it has no class in common with y")
     except Exception as error:
         warnings.warn(f"member {name!r} is left out: {error}", stacklevel=2)
         return "drop"
-    return member
+    return FrozenEstimator(model)
+
+
+def in_labels(model: Any, labels: Array) -> Any:
+    """A stored model that knows its classes only by number, made to answer in y's sorted labels."""
+    if not getattr(model, "numbered_classes", False) or len(model.classes_) != len(labels):
+        return model
+    ordered = model.labels_among(labels) if hasattr(model, "labels_among") else labels
+    same = ordered.tolist() == np.asarray(model.classes_).tolist()
+    return model if same else Coded(model).as_trained(ordered)
 
 
 def loaded(member: Any) -> Any:
