@@ -94,6 +94,17 @@ def test_profile_rules(rule, model):
     )
 
 
+@pytest.mark.parametrize("y", [Y, Y % 2])
+def test_stacking_gives_logistic_regressions_probabilities(y):
+    shares = SHARES[..., : y.max() + 1]
+    rule, profiles = (
+        RULES["stacking"](Options()).fit(Validation(shares, y)),
+        shares.reshape(600, -1),
+    )
+    expected = LogisticRegression().fit(profiles, y).predict_proba(profiles)
+    np.testing.assert_allclose(rule.supports(shares, None), expected)
+
+
 def test_single_best_and_clustering_pick_by_accuracy():
     right = SAID[HELD] == Y[HELD, None]
     assert set(fitted("single_best").member_weights(X).argmax(axis=1)) == {

@@ -64,6 +64,9 @@ class FusionClassifier(PoolClassifier):
     (array([0, 0]), (2, 2))
     """
 
+    columns_: Array | None  # those that a local rule measures distances in
+    encoder_: TableEncoder | None
+
     def __init__(
         self,
         pool: Any,

@@ -21,16 +21,19 @@ def columns_read(members: Members, X: Any) -> Array:
     A pipeline or other composite may pick columns in any way, so it is shown rows with one column
     at a time shuffled: it reads those that change its answers.
     """
-    given, read = column_names(X), np.zeros(np.shape(as_table(X))[1], bool)
+    table = as_table(X)
+    read = np.zeros(table.shape[1], bool)
     composites = {name: own for name, own in members.estimators.items() if _is_composite(own)}
     for name in members.estimators.keys() - composites.keys():
         names = names_read(members.estimators[name])
-        read |= np.isin(given, column_names(by_name(X, names))) if names and given else True
+        if names is None or column_names(table) is None:
+            return np.arange(len(read))
+        read |= table.columns.isin(by_name(table, names).columns)
     if not read.all() and composites:
         probed, rng = Members(composites, members.classes), np.random.default_rng(0)
         sample = take_rows(X, rng.permutation(len(X))[:_PROBED_ROWS])
         usual, order = probed.probabilities(sample), rng.permutation(len(sample))
-        for column in np.flatnonzero(~read):
+        for column in np.flatnonzero(~read).tolist():
             moved = probed.probabilities(_shuffled(sample, column, order))
             read[column] = not np.allclose(moved, usual, rtol=1e-9, atol=0)
     return np.flatnonzero(read if read.any() else ~read)
@@ -44,8 +47,7 @@ def _is_composite(member: Any) -> bool:
 
 
 def _shuffled(X: Any, column: int, order: Array) -> Any:
-    table: Any = as_table(X)
-    table = table.copy()
+    table = as_table(X).copy()
     if isinstance(table, pd.DataFrame):
         table.isetitem(column, table.iloc[order, column].array)
     else:

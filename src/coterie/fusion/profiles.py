@@ -3,11 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from coterie.arrays import Array
 from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
+from coterie.voting.combiners.base import softmax
 
 
 class SingleBest(WeightingRule):
@@ -40,7 +40,7 @@ class NaiveBayes(Rule):
 
     def supports(self, probabilities: Array, points: Any) -> Array:
         said = zip(self.log_likelihoods, labels_of(probabilities).T, strict=True)
-        return softmax(sum(table[codes] for table, codes in said) + self.log_priors, axis=1)
+        return softmax(sum(table[codes] for table, codes in said) + self.log_priors)
 
 
 class Templates(Rule):
@@ -56,7 +56,7 @@ class Templates(Rule):
     def supports(self, probabilities: Array, points: Any) -> Array:
         # Minus the squared distances, less the part that all classes share.
         closeness = 2 * _flat(probabilities) @ self.templates.T - (self.templates**2).sum(axis=1)
-        return softmax(closeness, axis=1)
+        return softmax(closeness)
 
 
 class Stacking(Rule):
@@ -69,7 +69,9 @@ class Stacking(Rule):
         return self
 
     def supports(self, probabilities: Array, points: Any) -> Array:
-        return self.model.predict_proba(_flat(probabilities))
+        # The model's own `predict_proba` checks its input for longer than one row takes.
+        scores = _flat(probabilities) @ self.model.coef_.T + self.model.intercept_
+        return softmax(np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores)
 
 
 def _flat(probabilities: Array) -> Array:

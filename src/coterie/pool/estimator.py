@@ -94,8 +94,8 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         return pool.names
 
     def _learn_columns(self, X: Any) -> None:
-        vars(self).pop("n_features_in_", None)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("n_features_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if (width := width_of(X)) is not None:
             self.n_features_in_ = width
         if names := column_names(X):

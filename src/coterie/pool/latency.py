@@ -70,7 +70,8 @@ def _milliseconds_of(calls: Sequence[Callable[[], object]]) -> Array:
     """Each call's median in its quietest block. The calls take turns, so noise hits all alike."""
     for call in calls:
         call()  # the first loads kernels and fills caches
-    medians, deadline = [], perf_counter() + _PATIENCE * len(calls)
+    medians: list[Array] = []
+    deadline = perf_counter() + _PATIENCE * len(calls)
     while len(medians) < 2 or (len(medians) < _BLOCKS and perf_counter() < deadline):
         medians.append(np.median([[*map(_seconds, calls)] for _ in range(_CALLS)], axis=0))
     return 1000 * np.min(medians, axis=0)

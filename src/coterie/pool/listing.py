@@ -40,8 +40,8 @@ def members_of(pool: Any) -> dict[Any, Any]:
         pool = [pool.member(index) for index in range(len(pool.subspaces_))]
     elif isinstance(pool, BAGS):
         every = [np.arange(pool.n_features_in_)] * len(pool.estimators_)
-        pairs = zip(pool.estimators_, getattr(pool, "estimators_features_", every), strict=True)
-        pool = [inherit_columns(Subspace(*pair).as_trained(pool.classes_), pool) for pair in pairs]
+        subspaces = map(Subspace, pool.estimators_, getattr(pool, "estimators_features_", every))
+        pool = [inherit_columns(member.as_trained(pool.classes_), pool) for member in subspaces]
     elif hasattr(pool, "members_"):
         pool = pool.members_.estimators
     pairs = named(pool)

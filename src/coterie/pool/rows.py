@@ -31,7 +31,7 @@ def count_rows(X: Any) -> int:
 
 def width_of(X: Any) -> int | None:
     """The number of columns, if X has any."""
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     return shape[1] if len(shape) > 1 else None
 
 
@@ -64,7 +64,7 @@ def by_name(X: Any, names: Sequence[str]) -> Any:
     return X[wanted] if isinstance(X, pd.DataFrame) else _frame(X).select(wanted).to_native()
 
 
-def as_table(X: Any) -> Array | pd.DataFrame | None:
+def as_table(X: Any) -> Any:
     """A dense table as an array or in pandas, for our own use; None for any other rows."""
     if _is_frame(X):
         return X if isinstance(X, pd.DataFrame) else _frame(X).to_pandas()

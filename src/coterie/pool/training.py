@@ -81,7 +81,7 @@ class Pool:
     def _warn_of_unweighted(self) -> None:
         unweighted = {
             type(member[-1] if hasattr(member, "steps") else member).__name__
-            for member in map(self._members.get, self.names)
+            for member in (self._members[name] for name in self.names)
             if not isinstance(member, FrozenEstimator) and not weight_parameter(member)
         }
         if unweighted:

@@ -25,8 +25,13 @@ from coterie.voting.combiners import Combiner
 from coterie.voting.metrics import metric_of
 
 _PASSED = (
-    *("method", "objective", "metric", "max_members", "max_cost", "early_exit"),
-    *("population_size", "generations"),
+    "method",
+    "objective",
+    "metric",
+    "max_members",
+    "early_exit",
+    "population_size",
+    "generations",
 )
 
 
@@ -173,7 +178,7 @@ class EnsembleSelector(PoolClassifier):
         return spread
 
     def _check_settings(self) -> None:
-        check_options(**{name: getattr(self, name) for name in _PASSED})
+        check_options(**{name: getattr(self, name) for name in _PASSED}, max_cost=self.max_cost)
         require_choice("voting", self.voting, ("auto", "hard", "soft"))
         if isinstance(self.costs, str):
             require_choice("costs", self.costs, ("measure",))
@@ -206,7 +211,7 @@ class EnsembleSelector(PoolClassifier):
         options |= pool.held_out_rows() | {"costs": costs, "random_state": rng}
 
         def choose(max_cost: float | None) -> Selection:
-            found = select(answers, **options | {"max_cost": max_cost})
+            found = select(answers, max_cost=max_cost, **options)
             kept = pool.train([pool.names[at] for at in found.combiner.members])
             self._keep(kept, found.combiner, pool.listed)
             return found
