@@ -140,7 +140,9 @@ def test_auto_is_the_geometric_mean_of_two_blends_and_stacking():
         bounds = [(0, None)] * size + [(None, None)] * 3
         return scores(minimize(loss, np.zeros(size + 3), bounds=bounds).x)
 
-    stacking = np.log(fitted("stacking").predict_proba(X))
+    profiles = SHARES.reshape(600, -1)
+    stacker = LogisticRegression(tol=0.5 / 200).fit(profiles[HELD], Y[HELD])
+    stacking = stacker.predict_log_proba(profiles)
     scores = (blend(SHARES) + blend((least_squares @ SHARES)[:, None])) / 4 + stacking / 2
     np.testing.assert_allclose(fitted("auto").predict_proba(X), softmax(scores, axis=1), atol=2e-3)
 

@@ -7,7 +7,7 @@ import numpy as np
 from coterie.arrays import Array
 from coterie.fusion.base import Rule, Validation
 from coterie.fusion.blend import Blend as LeastSquares
-from coterie.fusion.profiles import Stacking
+from coterie.fusion.profiles import TOLERANCE, Stacking
 from coterie.voting.answers import Rows
 from coterie.voting.blending.likelihood import Likelihood
 from coterie.voting.combiners import Blend
@@ -25,7 +25,8 @@ class Auto(Rule):
     def fit(self, validation: Validation) -> Self:
         validation = validation.with_every_class()
         self.shares = LeastSquares(self.options).fit(validation).shares
-        self.stacking = Stacking(self.options).fit(validation)
+        tolerance = max(0.5 / len(validation.truth), TOLERANCE)  # half a row's worth
+        self.stacking = Stacking(self.options).fit(validation, tolerance)
         answers = self._with_mean(validation.probabilities)
         _, size, n_classes = answers.shape
         likelihood = Likelihood(Rows(answers, validation.truth, n_classes, validation.counts))

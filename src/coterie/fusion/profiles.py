@@ -9,6 +9,8 @@ from coterie.arrays import Array
 from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
 from coterie.voting.combiners.base import softmax
 
+TOLERANCE = 1e-4  # of the mean gradient in logistic regression, as in scikit-learn
+
 
 class SingleBest(WeightingRule):
     """The member that is most accurate on validation."""
@@ -62,10 +64,10 @@ class Templates(Rule):
 class Stacking(Rule):
     """Logistic regression on the decision profile (Wolpert, 1992)."""
 
-    def fit(self, validation: Validation) -> Self:
+    def fit(self, validation: Validation, tolerance: float = TOLERANCE) -> Self:
         validation = validation.with_every_class()
-        self.model = LogisticRegression(max_iter=1000)
-        self.model.fit(_flat(validation.probabilities), validation.truth, validation.counts)
+        self.model = LogisticRegression(tol=tolerance, max_iter=1000)
+        self.model.fit(_flat(validation.probabilities), validation.truth, validation.weights)
         return self
 
     def supports(self, probabilities: Array, points: Any) -> Array:
