@@ -111,7 +111,7 @@ def _is_xgboost_tree(tree: dict[str, Any], width: int) -> bool:
     on_sets = np.flatnonzero(tree["split_type"]).tolist()
     return (
         size > 0
-        and int(tree["tree_param"]["size_leaf_vector"]) <= 1
+        and tree["tree_param"]["size_leaf_vector"] in ("0", "1")
         and all(len(tree[name]) == size for name in _PER_NODE)
         and within(np.array(tree["split_indices"])[splits], width)
         and within(tree["parents"][1:], size)

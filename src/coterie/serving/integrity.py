@@ -14,6 +14,7 @@ from coterie.serving.indices import leads_down, require, within
 
 State = dict[str, Any]
 _LEAF = -1
+_MOST_THREADS = 4_096
 
 
 def check(maker: Any, args: tuple[Any, ...], state: Any) -> None:
@@ -22,7 +23,13 @@ def check(maker: Any, args: tuple[Any, ...], state: Any) -> None:
         if key == "sklearn.Tree":
             require(_tree(state, *args), "a tree's nodes don't fit together")
         elif key in _CHECKS:
-            require(_CHECKS[key](state), f"the arrays of a {maker.__name__} don't fit together")
+            require(_CHECKS[key](state), f"the parts of a {maker.__name__} don't fit together")
+
+
+def _threads(state: Any) -> bool:
+    """OpenMP ends the process if it can't start them."""
+    n_jobs = state.get("n_jobs") if isinstance(state, dict) else None
+    return not isinstance(n_jobs, int) or n_jobs <= _MOST_THREADS
 
 
 def _tree(state: State, n_features: int, n_classes: Array, n_outputs: int) -> bool:
@@ -46,9 +53,11 @@ def _gradient_boosting(state: State) -> bool:
     if "estimators_" not in state:
         return True
     trees, width = state["estimators_"], state["n_features_in_"]
-    counts = [state.get("n_classes_", 1), len(getattr(state["init_"], "classes_", ()))]
-    scores = {count if count > 2 else 1 for count in counts if count}
-    return scores == {trees.shape[1]} == {state["n_trees_per_iteration_"]} and all(
+    start, scores = state["init_"], {state["n_trees_per_iteration_"]}
+    if start != "zero":  # the trees add their scores into its answer
+        is_multiclass = state["_loss"].is_multiclass
+        scores.add(start.predict_proba(np.zeros((1, width))).shape[1] if is_multiclass else 1)
+    return scores == {trees.shape[1]} and all(
         type(tree.tree_).__name__ == "Tree" and tree.tree_.n_features == width
         for tree in trees.flat
     )
@@ -168,6 +177,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "scipy._csc_base": lambda state: _sparse_matrix(state, 1),
     "scipy._csr_base": lambda state: _sparse_matrix(state, 0),
     "sklearn.BaseDecisionTree": _decision_tree,
+    "sklearn.BaseEstimator": _threads,
     "sklearn.BaseGradientBoosting": _gradient_boosting,
     "sklearn.BaseHistGradientBoosting": _histogram_boosting,
     "sklearn.BaseLibSVM": _libsvm,
