@@ -45,7 +45,10 @@ def models():
     yield SVC(), sparse.csr_array(X)
     yield KNeighborsClassifier(), X
     yield KNeighborsClassifier(algorithm="brute", metric="manhattan"), X
-    yield LGBMClassifier(n_estimators=1, min_data_per_group=5, cat_smooth=0, verbose=-1, n_jobs=1), TABLE
+    yield (
+        LGBMClassifier(n_estimators=1, min_data_per_group=5, cat_smooth=0, verbose=-1, n_jobs=1),
+        TABLE,
+    )
     yield XGBClassifier(n_estimators=1, max_depth=2, enable_categorical=True, n_jobs=1), TABLE
     yield RandomSubspacePool(3, n_neighbors=3, random_state=0), X
     for pool in (RandomSubspacePool(4), forest, pair):

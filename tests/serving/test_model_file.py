@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import skops.io
 from lightgbm import LGBMClassifier
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -98,15 +98,28 @@ def stock_classifiers():
     yield CalibratedClassifierCV(GaussianNB(), method="isotonic")
     yield RandomizedSearchCV(SVC(), {"C": stats.uniform()}, n_iter=2, cv=2, scoring="accuracy")
     yield make_pipeline(
-        KNNImputer(), FunctionTransformer(np.log1p), SelectKBest(k=3), SplineTransformer(), SVC()
+        KNNImputer(),
+        FunctionTransformer(np.log1p),
+        FunctionTransformer(special.expit),
+        SelectKBest(k=3),
+        SplineTransformer(),
+        SVC(),
     )
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("member", [*stock_classifiers()], ids=lambda own: type(own).__name__)
-def test_stock_classifiers_load_without_trust(member, reloaded):
+def test_stock_classifiers_load_without_trust(member, reloaded, tmp_path):
     member.fit(X, y % 2 if "Threshold" in type(member).__name__ else y)
     assert_same(member, reloaded(member), X[:40])
+    if isinstance(member, RandomizedSearchCV) or "SplineTransformer" in repr(member):
+        return  # format 1 could not hold these
+    skops.io.dump({"format": 1, "model": member}, path := tmp_path / "format-1.skops")
+    trusted = ["xgboost.core.Booster"] if isinstance(member, XGBClassifier) else []
+    if trusted:
+        with pytest.raises(ValueError, match=trusted[0]):
+            load_model(path)
+    assert_same(member, load_model(path, trusted=trusted), X[:40])
 
 
 @pytest.mark.parametrize(

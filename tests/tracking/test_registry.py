@@ -20,6 +20,7 @@ from mlflow.pyfunc.scoring_server import invocations
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -30,6 +31,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from coterie import EnsembleSelector, FusionClassifier
 from coterie.serving.model_file import load_model
 from coterie.serving.rows import predictions, read_rows
+from coterie.serving.served import Served
 from coterie.tracking.registry import log_model
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
@@ -138,7 +140,13 @@ def test_a_run_s_model_is_logged_from_its_file_into_a_given_run(study, name, tmp
         given, requests = rows, [{"inputs": rows.tolist()}, {"inputs": (255 - rows).tolist()}]
     for said in (loaded.predict(given), *(ask(info, request) for request in requests)):
         assert_answers(said, model, rows)
-    assert len(loaded.predict(loaded.input_example)) == 1
+    script = (
+        "import sys, mlflow.pyfunc; model = mlflow.pyfunc.load_model(sys.argv[1]);"
+        "print(*model.predict(model.input_example).shape)"
+    )
+    command, bare = [sys.executable, "-c", script, info.artifact_path], bare_install(info, tmp_path)
+    printed = subprocess.check_output(command, env=os.environ | bare, text=True)
+    assert printed.split() == ["1", str(len(model.classes_) + 1)]
 
 
 def test_arrays_and_documents_are_served():
@@ -152,6 +160,29 @@ def test_arrays_and_documents_are_served():
         info, asked = log_model(model, rows), np.asarray(rows[:9])
         assert_answers(ask(info, {"inputs": asked.tolist()}), model, rows[:9])
         assert_answers(mlflow.pyfunc.load_model(info.model_uri).predict(asked), model, rows[:9])
+
+
+def test_columns_get_back_the_types_that_json_lost():
+    example = pd.DataFrame(
+        {
+            "flag": [True, False],
+            "count": pd.array([1, 2], "Int64"),
+            "small": np.float32([0.1, 2]),
+            "day": pd.to_datetime(["2024-01-31", None]),
+            "size": pd.Categorical(["s", None], ["s", "m"], ordered=True),
+            "note": ["a", None],
+            "whole": [1, 2],
+        }
+    )
+    seen = []
+    model = make_pipeline(
+        FunctionTransformer(lambda rows: seen.append(rows) or rows), DummyClassifier()
+    ).fit(example, [0, 1])
+    records = json.loads(example.to_json(orient="records", date_format="iso"))
+    Served(model, example).predict(pd.DataFrame(records))
+    pd.testing.assert_frame_equal(seen[-1], example)
+    Served(model, example).predict(pd.DataFrame([dict.fromkeys(records[0])]))
+    assert seen[-1].isna().all(axis=None)
 
 
 def installed_with(requirements):
@@ -180,7 +211,23 @@ sys.meta_path.insert(0, Bare())
 """
 
 
-def test_the_registry_serves_it_with_nothing_but_its_requirements(churn, store, tmp_path):
+def bare_install(info, folder):
+    """Variables under which Python finds only what a logged model requires."""
+    needed = installed_with(Path(info.artifact_path, "requirements.txt").read_text().split())
+    absent = {"coterie"} | {
+        module
+        for module, packages in packages_distributions().items()
+        if needed.isdisjoint(map(canonicalize_name, packages))
+    }
+    (folder / "sitecustomize.py").write_text(BARE_INSTALL.format(absent=absent))
+    bare = {"PYTHONPATH": str(folder), "MLFLOW_TRACKING_URI": mlflow.get_tracking_uri()}
+    assert subprocess.run(
+        [sys.executable, "-c", "import coterie"], env=os.environ | bare
+    ).returncode
+    return bare
+
+
+def test_the_registry_serves_it_with_nothing_but_its_requirements(churn, tmp_path):
     (tmp_path / "own").mkdir()
     (tmp_path / "own/my_steps.py").write_text("def spend(rows):\n    return rows[['spend']]\n")
     sys.path.append(str(tmp_path / "own"))
@@ -188,16 +235,7 @@ def test_the_registry_serves_it_with_nothing_but_its_requirements(churn, store, 
     own = make_pipeline(*map(FunctionTransformer, steps), GaussianNB())
     model = FusionClassifier([*churn[0].pool, own], "knora_union", cv=2).fit(X, y)
     info = log_model(model, X, register="served")
-    needed = installed_with(Path(info.artifact_path, "requirements.txt").read_text().split())
-    absent = {"coterie"} | {
-        module
-        for module, packages in packages_distributions().items()
-        if needed.isdisjoint(map(canonicalize_name, packages))
-    }
-    (tmp_path / "sitecustomize.py").write_text(BARE_INSTALL.format(absent=absent))
-    bare = {"PYTHONPATH": str(tmp_path), "MLFLOW_TRACKING_URI": store}
-    tried = subprocess.run([sys.executable, "-c", "import coterie"], env=os.environ | bare)
-    assert tried.returncode
+    bare = bare_install(info, tmp_path)
     serve = (
         f"mlflow models serve -m models:/served/1 --env-manager local -p {(port := free_port())}"
     )

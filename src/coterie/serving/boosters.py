@@ -18,13 +18,13 @@ _PER_NODE = """base_weights default_left left_children loss_changes parents righ
 def is_whole_lightgbm(text: str) -> bool:
     body, ending = text.split("end of trees\n")
     head, *trees = re.split(r"^(?=Tree=\d+$)", body, flags=re.MULTILINE)
-    about, ending = _fields(head), ending.partition("\nparameters:")
+    about, start = _fields(head), ending.find("\nparameters:") + 1
     scores, width = int(about["num_class"]), int(about["max_feature_idx"]) + 1
     declared = re.search(r"num_class:(\d+)", about.get("objective", ""))
     return (
         0 < scores == int(about["num_tree_per_iteration"])
         and (not declared or int(declared[1]) == scores)
-        and (not ending[1] or bool(_PARAMETERS.match("parameters:" + ending[2])))
+        and (not start or bool(_PARAMETERS.match(ending, start)))
         and len(trees) % scores == 0
         and about["tree_sizes"].split() == [str(len(tree.encode())) for tree in trees]
         and all(_is_lightgbm_tree(_fields(tree), width) for tree in trees)

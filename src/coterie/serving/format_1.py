@@ -15,10 +15,14 @@ from coterie.serving.states import Parts, build
 from coterie.voting.combiners import mean, vote
 
 State = dict[str, Any]
+UNCHECKED = {"xgboost.core:Booster"}  # stored as a blob, so it needs `trusted=` as it did then
 _FLOOR = 0.05  # of the blend's probability, which a correction can't take away
 
 
-def revive(kind: type, state: Any) -> Any:
+def revive(kind: Any, state: Any) -> Any:
+    if name_of(kind) in UNCHECKED:
+        (thing := kind.__new__(kind)).__setstate__(state)
+        return thing
     upgrade = _UPGRADES.get(name_of(kind))
     return build(Parts(False, kind, state=upgrade(state) if upgrade else state))
 
@@ -52,7 +56,9 @@ def _encoder(old: State) -> State:
 
 
 def _selector(old: State) -> State:
-    state = old | dict.fromkeys(["costs", "max_cost", "max_latency_ms", "early_exit", "costs_"])
+    state: State = old | dict.fromkeys(
+        ["costs", "max_cost", "max_latency_ms", "early_exit", "costs_"]
+    )
     if "members_" in state:
         votes, n_classes = state.pop("_votes"), len(old["classes_"])
         is_soft = old["voting"] == "soft" or old["metric"] == "log_loss"

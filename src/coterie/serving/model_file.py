@@ -3,10 +3,11 @@
 import os
 import uuid
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 from coterie.serving.archive import FORMAT, archive_bytes, read_content, read_packed
@@ -77,14 +78,7 @@ def load_model(path: str | Path, *, trusted: Iterable[str | type] = ()) -> Any:
         if version not in (1, FORMAT):
             raise ValueError(f"{path} has format {version}; this coterie reads up to {FORMAT}")
         with _damage_named(path):
-            if version == 1:
-                from coterie.serving import format_1, skops_nodes
-
-                names = skops_nodes.names_in(content["model"])
-            else:
-                packed = read_packed(archive, content)
-                names = packed.names
-            foreign = untrusted(names)
+            names, foreign, read = (_format_1 if version == 1 else _format_2)(archive, content)
         given = _given(trusted)
         if refused := [dotted(name) for name in foreign if dotted(name) not in given]:
             raise ValueError(
@@ -92,10 +86,28 @@ def load_model(path: str | Path, *, trusted: Iterable[str | type] = ()) -> Any:
                 f"file, call load_model(path, trusted={[*given, *refused]})"
             )
         with _damage_named(path):
-            named = {name: given.get(dotted(name)) or find(name) for name in names}
-            if version == 1:
-                return skops_nodes.read(archive, content["model"], named, format_1.revive)
-            return unpack(packed, [named[name] for name in names])
+            return read({name: given.get(dotted(name)) or find(name) for name in names})
+
+
+class _Reading(NamedTuple):
+    names: list[str]
+    untrusted: list[str]
+    read: Callable[[dict[str, Any]], Any]  # builds the model, given what the names stand for
+
+
+def _format_2(archive: ZipFile, content: dict[str, Any]) -> _Reading:
+    packed = read_packed(archive, content)
+    return _Reading(packed.names, untrusted(packed.names), partial(unpack, packed))
+
+
+def _format_1(archive: ZipFile, content: dict[str, Any]) -> _Reading:
+    from coterie.serving import format_1, skops_nodes
+
+    names = skops_nodes.names_in(root := content["model"])
+    foreign = [*untrusted(names), *format_1.UNCHECKED.intersection(names)]
+    return _Reading(
+        names, foreign, partial(skops_nodes.read, archive, root, revive=format_1.revive)
+    )
 
 
 def _given(trusted: Iterable[str | type]) -> dict[str, Any]:
@@ -111,6 +123,6 @@ def _damage_named(path: str | Path) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise ValueError(f"{path} needs a module that isn't installed: {error}") from error
+        raise ValueError(f"{path} needs code that can't be imported here: {error}") from error
     except Exception as error:  # damage can surface as any error of zipfile, NumPy or a member
         raise ValueError(f"{path} is not a coterie model, or it is damaged: {error}") from error

@@ -3,7 +3,6 @@
 A name is "module:Class". Our own classes are "coterie:Name" wherever they live.
 """
 
-import pickle
 from functools import reduce
 from importlib import import_module
 from typing import Any
@@ -57,7 +56,7 @@ _BY_PATH = {f"coterie.{path}": f"coterie:{name}" for name, path in OURS.items()}
 def name_of(thing: Any) -> str:
     """The name of a class or a function."""
     name = getattr(thing, "__qualname__", None) or thing.__name__
-    module = getattr(thing, "__module__", None) or pickle.whichmodule(thing, name)
+    module = getattr(thing, "__module__", None) or "scipy.special"  # whose ufuncs name none
     return _BY_PATH.get(f"{module}.{name}") or f"{public_module(module)}:{name}"
 
 
@@ -71,7 +70,10 @@ def find(name: str) -> Any:
     module, _, path = name.partition(":")
     if module == "coterie" and path in OURS:
         module, _, path = f"coterie.{OURS[path]}".rpartition(".")
-    return reduce(getattr, path.split("."), import_module(module))
+    try:
+        return reduce(getattr, path.split("."), import_module(module))
+    except AttributeError as error:
+        raise ImportError(str(error)) from None
 
 
 def dotted(name: str) -> str:

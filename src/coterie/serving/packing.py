@@ -107,7 +107,7 @@ class _Packer:
         name = name_of(thing)
         try:
             return find(name) is thing and not (self.portable and name.startswith("__main__:"))
-        except (ImportError, AttributeError):
+        except ImportError:
             return False
 
     def _array(self, array: Array) -> Any:
@@ -142,7 +142,7 @@ def _by_value(code: Any) -> Parts:
     return Parts(True, cloudpickle.loads, (cloudpickle.dumps(code),))
 
 
-def unpack(packed: Packed, named: list[Any]) -> Any:
+def unpack(packed: Packed, named: dict[str, Any]) -> Any:
     """`named` holds what `packed.names` stand for."""
     objects: list[Any] = []
 
@@ -160,7 +160,7 @@ def unpack(packed: Packed, named: list[Any]) -> Any:
             case ["object", place]:
                 return objects[place]
             case ["name", place]:
-                return named[place]
+                return named[packed.names[place]]
             case ["array", store, start, shape, order]:
                 size = math.prod(shape)
                 cells = (own_cells if size < _SHARED_FROM else shared_cells)(store, start, size)

@@ -92,7 +92,7 @@ def _read_for_estimator(model: Any, path: Path, header: bool | None) -> Any:
 def _text_columns(parts: list[Any]) -> set[str]:
     """The columns in which a model's encoders or imputers have seen text."""
     texts = set()
-    for state in (getattr(part, "__dict__", {}) for part in parts):
+    for state in (getattr(part, "__dict__", {}) for part in parts if not isinstance(part, type)):
         seen = state.get("categories_", state.get("statistics_", ()))
         for name, values in zip(state.get("feature_names_in_", ()), seen, strict=False):
             if isinstance(np.ravel(values)[0], str):

@@ -38,12 +38,15 @@ def read(archive: ZipFile, root: Node, named: dict[str, Any], revive: Callable[.
         return built[node["__id__"]]
 
     def make(node: Node) -> Any:
-        content, kind = node.get("content"), named.get(_name(node))
+        content: Any = node.get("content")
+        kind: Any = named.get(_name(node))
         match node["__loader__"]:
             case "JsonNode":
                 return json.loads(content)
             case "TypeNode" | "FunctionNode":
                 return kind
+            case "TupleNode" if hasattr(kind, "_fields"):
+                return build(Parts(False, kind, tuple(map(value_of, content))))
             case "ListNode" | "TupleNode" | "SetNode" as loader:
                 return _COLLECTIONS[loader](map(value_of, content))
             case "DictNode":
@@ -75,7 +78,12 @@ def read(archive: ZipFile, root: Node, named: dict[str, Any], revive: Callable[.
             case "RandomStateNode":
                 return build(Parts(True, np.random.RandomState, (), value_of(content)))
             case "RandomGeneratorNode":
-                return np.random.default_rng(0)  # used in training only
+                bits = build(Parts(True, np.random.PCG64, (), value_of(content["bit_generator"])))
+                return np.random.Generator(bits)
+            case "MethodNode":
+                return getattr(value_of(content["obj"]), content["func"])
+            case "OperatorFuncNode":
+                return build(Parts(True, kind, value_of(node["attrs"])))
             case "TreeNode" | "LossNode":
                 args = value_of(node["__reduce__"]["args"])
                 return build(Parts(True, kind, args, value_of(content) or None))
@@ -101,9 +109,10 @@ def _nodes(value: Any) -> Iterator[Node]:
 def _name(node: Node) -> str:
     module = node["__module__"]
     module = "coterie" if module.startswith("coterie.") else public_module(module)
-    return f"{module}:{node['__class__']}"
+    method = f".{node['content']['func']}" if node["__loader__"] == "MethodNode" else ""
+    return f"{module}:{node['__class__']}{method}"
 
 
-def _key(text: str, kind: type) -> Any:
+def _key(text: str, kind: Any) -> Any:
     """A dictionary's key, which JSON turned into text."""
     return kind(text) if issubclass(kind, str) else kind(json.loads(text))

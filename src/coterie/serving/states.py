@@ -14,14 +14,17 @@ from coterie.serving.integrity import check
 from coterie.serving.names import name_of
 from coterie.serving.trust import CALLABLE, is_stock
 
-# What scikit-learn keeps of its training. Some of it is large, or holds times or the user's code.
+# What scikit-learn keeps of its training. Some of it is large, or holds times, ids or code.
 _TRAINING_RECORDS = {
     "BaseForest": ["_sample_weight", "oob_decision_function_"],
     "BaseBagging": ["_sample_weight", "oob_decision_function_"],
     "BaseMultilayerPerceptron": ["_optimizer"],
     "BaseSearchCV": ["cv_results_", "refit_time_", "scorer_"],
+    "_VectorizerMixin": ["_stop_words_id"],
 }
-_TRAINING_OPTIONS = {"BaseSearchCV": {"param_distributions": {}, "scoring": None}}
+_TRAINING_OPTIONS: dict[str, dict[str, Any]] = {
+    "BaseSearchCV": {"param_distributions": {}, "scoring": None}
+}
 
 
 class Parts(NamedTuple):
@@ -42,12 +45,14 @@ def take_apart(thing: Any) -> Parts:
     if name_of(kind) == "xgboost.core:Booster":
         return Parts(False, kind, (), boosters.xgboost_state(thing))
     reducer = copyreg.dispatch_table.get(kind)
-    reduced = reducer(thing) if reducer else thing.__reduce_ex__(4)
-    maker, args, state, items, pairs = (*reduced, None, None, None)[:5]
+    reduced: Any = reducer(thing) if reducer else thing.__reduce_ex__(4)
+    maker, args, *rest = reduced
+    state, items, pairs = (*rest, None, None, None)[:3]
+    items, pairs = items and list(items), pairs and list(pairs)
     if getattr(maker, "__name__", "") != "__newobj__":
-        return Parts(True, maker, args, state, items and list(items), pairs and list(pairs))
+        return Parts(True, maker, args, state, items, pairs)
     state = _what_predicts(kind, state) if isinstance(state, dict) else state
-    return Parts(False, args[0], args[1:], state, items and list(items), pairs and list(pairs))
+    return Parts(False, args[0], args[1:], state, items, pairs)
 
 
 def build(parts: Parts) -> Any:

@@ -96,7 +96,7 @@ def _at(client: MlflowClient, uri: str) -> Logged:
 def _named(uri: str, run: Run | None, name: str, identifier: str) -> Logged:
     run_name = (run and run.info.run_name) or name
     names = run_name, f"{run_name}/{name}", f"{run_name} ({identifier[-8:]})"
-    return Logged(uri, names, run and run.info.run_id)
+    return Logged(uri, names, run.info.run_id if run else None)
 
 
 def _pages(search: Callable[..., Any], *args: Any, **options: Any) -> Iterator[Any]:

@@ -39,7 +39,7 @@ class PyfuncClassifier(TrainedElsewhere):
         return member
 
     @cached_property
-    def model(self) -> mlflow.pyfunc.PyFuncModel:
+    def model(self) -> Any:
         self._folder = TemporaryDirectory()  # the model may read its artifacts at any time
         root = Path(self._folder.name).resolve()
         for name, content in self.files.items():
@@ -50,7 +50,7 @@ class PyfuncClassifier(TrainedElsewhere):
         return mlflow.pyfunc.load_model(str(root))
 
     def predict_proba(self, X: Any) -> Array:
-        answer = self.model.predict(X)
+        answer = self.model.predict(X.to_pandas() if hasattr(X, "to_pandas") else X)
         table = pd.DataFrame(answer).select_dtypes("floating")  # a label may stand beside them
         shares = table.to_numpy(float)
         sums = shares.sum(axis=1) if shares.shape[1] > 1 else 1

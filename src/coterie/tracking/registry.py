@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +11,7 @@ from typing import Any
 
 import mlflow
 import pandas as pd
-from mlflow.entities import LoggedModelInput, RunTag
+from mlflow.entities import LoggedModelInput, Run, RunTag
 from mlflow.models.model import ModelInfo
 
 import coterie
@@ -63,16 +63,11 @@ def log_model(
     model = load_model(model, trusted=trusted) if isinstance(model, str | Path) else model
     example = example_of(example_rows(model) if X_example is None else X_example)
     signature, parts = signature_of(model, example), objects_in(model)
-    is_new = run_id is None and mlflow.active_run() is None
-    with (
-        mlflow.start_run(run_name=register) if is_new else nullcontext(),
-        TemporaryDirectory() as folder,
-    ):
-        run_id = run_id or mlflow.active_run().info.run_id
+    with _run(run_id, register) as run, TemporaryDirectory() as folder:
+        run_id = run.info.run_id
         data = Path(folder, "coterie")
         requirements, code = _needs(_write(data, model, example))
         client = mlflow.MlflowClient()
-        run = client.get_run(run_id)
         # Left to itself, MLflow files the model under the active experiment, not under the run's.
         logged = client.create_logged_model(
             run.info.experiment_id, name, run_id, {ENSEMBLE_TAG: "true"}, run.data.params
@@ -93,6 +88,13 @@ def log_model(
             if isinstance(example, pd.DataFrame)
             else example,
         )
+
+
+def _run(run_id: str | None, name: str | None) -> AbstractContextManager[Run]:
+    """The given run, the active one, or a new one that ends with the logging."""
+    if run_id is None and (active := mlflow.active_run()):
+        run_id = active.info.run_id
+    return nullcontext(mlflow.get_run(run_id)) if run_id else mlflow.start_run(run_name=name)
 
 
 def _write(folder: Path, model: Any, example: Any) -> set[str]:

@@ -20,7 +20,6 @@ from coterie.tracking.logged import Logged, find_models, warn_skipped
 from coterie.tracking.pyfunc import PyfuncClassifier
 
 ORIGIN = "mlflow_origin"  # a loaded member's attribute: its run's id and its URI
-_CLASSES = ("classes_", "column_names_")
 _FLAVOURS = ("sklearn", "lightgbm", "xgboost")
 _CODE_FOLDERS: dict[str, TemporaryDirectory[str]] = {}  # MLflow put them on the import path
 
@@ -71,18 +70,18 @@ class StoredModel(TrainedElsewhere):
         self.gives_probabilities = hasattr(model, "predict_proba")
         if (names := names_read(model)) is not None:
             self.feature_names_in_ = np.array(names, object)
-        self._note_classes(model)
+        _copy_classes(model, self)
 
     def load(self) -> Any:
         """The classifier itself."""
         model = _load(Logged(self.uri, (), self.run_id), *self.stores)
         if isinstance(model, PyfuncClassifier):
-            vars(model).update({name: vars(self)[name] for name in _CLASSES if name in vars(self)})
+            _copy_classes(self, model)
         return model
 
     def predict(self, X: Any) -> Array:
         labels = (model := _last_asked(self)).predict(self._own(X))
-        self._note_classes(model)  # a pyfunc model may know them only now
+        _copy_classes(model, self)  # a pyfunc model may know them only now
         return labels
 
     @available_if(lambda self: self.gives_probabilities)
@@ -92,9 +91,6 @@ class StoredModel(TrainedElsewhere):
     def _own(self, X: Any) -> Any:
         return by_name(X, list(self.feature_names_in_)) if hasattr(self, "feature_names_in_") else X
 
-    def _note_classes(self, model: Any) -> None:
-        vars(self).update({name: getattr(model, name) for name in _CLASSES if hasattr(model, name)})
-
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {}
 
@@ -103,6 +99,12 @@ class StoredModel(TrainedElsewhere):
 
 
 _last_asked = lru_cache(maxsize=1)(StoredModel.load)
+
+
+def _copy_classes(source: Any, target: Any) -> None:
+    for name in ("classes_", "column_names_"):
+        if hasattr(source, name):
+            setattr(target, name, getattr(source, name))
 
 
 def _loaded(source: str | Iterable[str], filter: str | None) -> Iterator[tuple[str, Any]]:
