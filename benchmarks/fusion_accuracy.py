@@ -10,19 +10,22 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from coterie.experiment.fuse import fused
+from coterie.experiment.settings.schema import Members, Settings, Task
+from coterie.experiment.tune import tune
+from coterie.report.figures import fusion as figures
+from coterie.report.figures.drawing import drawn
+from coterie.runner.workers import Workers
+from joblib import Memory
+from scipy.stats import wilcoxon
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 
 from benchmarks.rivals import Recorded, autogluon, deslib
-from coterie.report import fusion_figures
-from coterie.report.drawing import png
-from coterie.report.statistics import against_leader, friedman_p
-from coterie.stages import run_all
-from coterie.study.fusion_rules import rule_summary, task_means
-from coterie.study.running.files import read_json, read_npz
-from coterie.study.running.workers import Workers
-from coterie.study.settings import Members, Settings, Task
+from coterie.fusion.rules import RULES
+from coterie.report.statistics import holm
 
+FLOOR = 1e-4  # in log loss, so that a rule which counts votes has a finite one
 SMALL_SAMPLE = "dermatology, 48 rows"  # the paper's setting; outside the fifteen
 DESIGN_TABLES = ["credit.a", "glass", "heart.c", "letters", "sonar"]
 
@@ -38,9 +41,12 @@ def tasks_in(tables):
     ]
 
 
-def library_accuracies(_, path):
-    warnings.simplefilter("ignore")
-    cache = read_npz(path)
+def tuned_splits(task, workers):
+    return list(tune(Settings(members=Members(tasks=[task], splits=10)), workers).values())
+
+
+def library_answers(cache):
+    """Each rival's labels and probabilities for the test rows."""
     X, y, test = cache["validation_points"], cache["validation_truth"], cache["test_points"]
     # These rivals need the classes to be those of the validation rows.
     seen, y = np.unique(y, return_inverse=True)
@@ -54,59 +60,62 @@ def library_accuracies(_, path):
         "DESlib KNORA-E": deslib()["knora_eliminate"](members),
         "DESlib META-DES": deslib()["meta_des"](members),
     }
-    accuracies = {}
     for name, rival in rivals.items():
+        shares = np.zeros(cache["test"][:, 0].shape)
         try:
-            accuracies[name] = (seen[rival.fit(X, y).predict(test)] == cache["test_truth"]).mean()
+            shares[:, seen] = rival.fit(X, y).predict_proba(test)
+            yield name, seen[rival.predict(test)], shares
         except IndexError:  # META-DES, when its meta-training set has a single class
-            accuracies[name] = np.nan
-    return accuracies
+            print(f"{name} failed on a split of {cache['task']}; it gets auto's score there")
+            yield name, (shares := fused("auto", cache)).argmax(axis=1), shares
+
+
+def split_scores(_, job):
+    warnings.simplefilter("ignore")
+    cache, greedy_weights = job
+    ours = {name: fused(name, cache) for name in RULES}
+    ours["AutoGluon greedy"] = greedy_weights @ cache["test"]
+    answers = [(name, shares.argmax(axis=1), shares) for name, shares in ours.items()]
+    truth = cache["test_truth"]
+    return [
+        {
+            "task": cache["task"],
+            "rule": name,
+            "error": 100 * (labels != truth).mean(),
+            "log loss": -np.log(shares[np.arange(len(truth)), truth].clip(FLOOR)).mean(),
+        }
+        for name, labels, shares in [*answers, *library_answers(cache)]
+    ]
+
+
+def summary(means):
+    """From (tasks, measures x rules) means. The p-values are Wilcoxon's, corrected by Holm."""
+    columns = {}
+    for measure in ("error", "log loss"):
+        own = means[measure].round(10)
+        gaps = own.drop(columns="auto").sub(own["auto"], axis=0)
+        columns[measure, "mean"] = own.mean()
+        columns[measure, "rank"] = own.rank(axis=1).mean()
+        columns[measure, "auto wins"] = (gaps > 0).sum()
+        columns[measure, "p"] = pd.Series(holm(wilcoxon(gaps).pvalue), gaps.columns)
+    return pd.DataFrame(columns).sort_values(("error", "rank")).round(3).to_string()
 
 
 def main(tables, out):
-    settings = Settings(members=Members(tasks=tasks_in(tables), splits=10))
+    cached = Memory(out, verbose=0).cache(tuned_splits, ignore=["workers"])
     with Workers() as workers:
-        run_all(settings, out, workers, only={"check", "tune", "fuse"})
-        folders = read_json(out / "members/tasks.json")["tasks"].values()
-        paths = [out / folder / "answers.npz" for own in folders for folder in own]
-        libraries = dict(workers.map(library_accuracies, None, paths, "rivals"))
-    scores = pd.DataFrame(read_json(out / "rules.json")["accuracies"])
-    scores = scores.join(pd.DataFrame([libraries[path] for path in paths]))
-    failures = scores["DESlib META-DES"].isna().sum()
-    print(f"META-DES failed on {failures} splits; it gets auto's score there")
-    scores["DESlib META-DES"] = scores["DESlib META-DES"].fillna(scores["auto"])
-    greedy = autogluon(
-        (own["validation"], own["validation_truth"], 25) for own in map(read_npz, paths)
-    )
-    scores["AutoGluon greedy"] = [
-        ((found["weights"] @ own["test"]).argmax(axis=1) == own["test_truth"]).mean()
-        for found, own in zip(greedy, map(read_npz, paths), strict=True)
-    ]
-    paper = (
-        task_means(scores)
-        .loc[["ecoli", SMALL_SAMPLE, "letters"], :"stabilizer"]
-        .drop(columns=["median", "local_class_accuracy", "knora_eliminate", "knora_union"])
-    )
+        caches = [cache for task in tasks_in(tables) for cache in cached(task, workers)]
+        greedy = autogluon((own["validation"], own["validation_truth"], 25) for own in caches)
+        jobs = [(own, found["weights"]) for own, found in zip(caches, greedy, strict=True)]
+        scores = pd.concat(map(pd.DataFrame, workers.map(split_scores, None, jobs, "rules")))
+    means = scores.groupby(["task", "rule"], sort=False).mean().unstack(sort=False)
+    paper = 1 - means["error"].loc[["ecoli", SMALL_SAMPLE, "letters"], :"stabilizer"] / 100
+    paper = paper.drop(columns=["median", "local_class_accuracy", "knora_eliminate", "knora_union"])
     paper.index = ["ecoli (stand-in)", "dermatology (stand-in)", "letters"]
-    (out / "paper-figure.png").write_bytes(png(fusion_figures.accuracies, paper))
-    fifteen = scores[scores["task"] != SMALL_SAMPLE]
-    summary = rule_summary(fifteen)
-    unseen = rule_summary(fifteen[~fifteen["task"].isin(DESIGN_TABLES)])
-    table = pd.DataFrame(
-        {
-            "error": 100 * (1 - summary["test_accuracy"]),
-            "rank": summary["mean_rank"],
-            "p against auto": against_leader(fifteen, "auto"),
-            "error, other tables": 100 * (1 - unseen["test_accuracy"]),
-            "rank, other tables": unseen["mean_rank"],
-        }
-    )
-    print(
-        table.sort_values("rank").round(3).to_string(),
-        f"Friedman p = {friedman_p(fifteen):.2g}",
-        sep="\n",
-    )
-    print((100 * (1 - task_means(scores))).T.round(2).to_string())
+    (out / "paper-figure.png").write_bytes(drawn(figures.accuracies, paper, panels=True).wide)
+    fifteen = means.drop(SMALL_SAMPLE)
+    print("Tables outside the design of auto", summary(fifteen.drop(DESIGN_TABLES)), sep="\n")
+    print("All fifteen", summary(fifteen), means.T.round(3).to_string(), sep="\n")
 
 
 if __name__ == "__main__":

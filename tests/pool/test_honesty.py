@@ -5,10 +5,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
@@ -88,15 +90,19 @@ def test_a_row_is_predicted_alike_alone_in_any_batch_and_in_any_column_order(nam
 @pytest.mark.parametrize("cv", [3, KFold(3, shuffle=True, random_state=0)])
 @pytest.mark.parametrize("kind", ["array", "sparse", "text"])
 def test_copies_of_a_row_never_judge_each_other(cv, kind):
-    from scipy import sparse
-    from sklearn.feature_extraction.text import CountVectorizer
-
     rng = np.random.default_rng(0)
     X, y = rng.random((300, 3)).repeat(3, axis=0), rng.integers(2, size=300).repeat(3)
     texts = [f"w{int(1e9 * row[0])} all" for row in X]
     rows = {"array": X, "sparse": sparse.csr_array(X), "text": texts}[kind]
     member = make_pipeline(CountVectorizer(), TREES[0]) if kind == "text" else TREES[0]
     assert reported(SELECT([member], cv=cv).fit(rows, y)) < 0.62
+
+
+def test_a_few_kinds_of_row_are_not_taken_for_copies():
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(60, size=3000)
+    y = rng.integers(2, size=60)[kinds] ^ (rng.random(3000) < 0.1)
+    assert reported(SELECT(TREES[:1]).fit(kinds[:, None], y)) > 0.85
 
 
 @pytest.mark.parametrize("cv", [3, GroupKFold(3)])

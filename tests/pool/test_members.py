@@ -123,6 +123,19 @@ def test_columns_that_no_member_reads_may_hold_anything(make, frame):
 
 
 @both
+def test_columns_with_numbers_for_names_may_be_reordered(make):
+    table = pd.DataFrame(X)
+    model = make([GaussianNB()]).fit(table, Y)
+    np.testing.assert_allclose(model.predict_proba(table.iloc[:, ::-1]), model.predict_proba(X))
+
+
+@both
+def test_estimators_nest_to_any_depth(make):
+    model = make(FUSE(SELECT([GaussianNB(), LogisticRegression()], max_members=1))).fit(X, TEXT)
+    assert len(model.estimators_) == 1
+
+
+@both
 def test_rows_that_are_no_table(make):
     records = TABLE.to_dict("records")
     pool = [make_pipeline(DictVectorizer(), LogisticRegression())]

@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
@@ -47,9 +48,7 @@ def test_predicts_as_select_does(options):
     found = select(SHARES[HELD], Y[HELD], sample_weight=weights, groups=groups, **options)
     np.testing.assert_allclose(model.predict_proba(X), found.predict_proba(SHARES))
     np.testing.assert_array_equal(model.asked(X), found.asked(SHARES))
-    np.testing.assert_array_equal(
-        model.member_weights(X) > 0, model.asked(X) & (model.member_weights(X) > 0)
-    )
+    assert not model.member_weights(X)[~model.asked(X)].any()
     np.testing.assert_allclose(model.member_weights(X).sum(axis=1), 1)
 
 
@@ -127,7 +126,8 @@ def test_a_latency_budget_holds_for_the_row_that_asks_everyone(monkeypatch, earl
 def test_weights_reach_the_members_or_a_warning_names_them():
     weights = np.where(Y == 0, 10.5, 1)
     member = make_pipeline(StandardScaler(), GaussianNB())
-    model = Selector([member]).fit(X, Y, weights)
+    with config_context(enable_metadata_routing=True):
+        model = Selector([member]).fit(X, Y, weights)
     assert model.estimators_[0][-1].class_count_.sum() == weights.sum()
     with pytest.warns(UserWarning, match="KNeighborsClassifier"):
         Selector([member, KNeighborsClassifier()]).fit(X[:99], Y[:99], weights[:99])

@@ -13,7 +13,7 @@ from coterie.arrays import Array
 from coterie.checks import require_count
 
 Fold = tuple[Array, Array]  # the rows to train on, and the rows to test on
-_MOST_COPIES = 20  # of a row, on average, that differ only in an id
+MOST_COPIES = 20  # of a row, on average; more are likelier a kind of row
 
 
 def stratified_parts(
@@ -81,7 +81,7 @@ def repeat_groups(X: Any) -> Array | None:
     ids = np.array([_could_be_id(column) for _, column in table.items()], bool)
     groups = _patterns(table.loc[:, ~ids]) if ids.any() and not ids.all() else None
     # Without a distinct column, rows that share a few categories would pass for copies.
-    if groups is None or len(table) > _MOST_COPIES * (groups.max() + 1):
+    if groups is None or len(table) > MOST_COPIES * (groups.max() + 1):
         return _patterns(table)
     return groups
 

@@ -16,7 +16,7 @@ from coterie.arrays import Array
 from coterie.pool.listing import is_dropped, named
 from coterie.pool.members import Members
 from coterie.pool.routes import finds_columns_by_name
-from coterie.pool.rows import as_rows, by_name, column_names, count_rows, width_of
+from coterie.pool.rows import as_rows, by_name, column_names, count_rows, numbered_columns, width_of
 from coterie.pool.training import Pool
 
 
@@ -27,6 +27,7 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
     cv: Any
     n_jobs: int | None
     members_: Members
+    _numbered: list[int] | None = None  # a data frame's column labels, if they are numbers
 
     def predict_proba(self, X: Any) -> Array:
         raise NotImplementedError
@@ -79,13 +80,14 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         groups = None if groups is None else column_or_1d(groups)
         check_consistent_length(X, y, weights, groups)
         self._learn_columns(X)
-        # Another estimator of this kind stands for the members that it would keep.
-        inner = self.pool if isinstance(self.pool, PoolClassifier) else self
-        cv = inner.cv if isinstance(self.cv, Integral) else self.cv
-        pool = Pool(
-            inner.pool, X, y, rng, cv=cv, weights=weights, groups=groups, n_jobs=self.n_jobs
-        )
-        if inner is not self:
+        # Another estimator of this kind, as the pool, stands for the members that it would keep.
+        nested: list[PoolClassifier] = [self]
+        while isinstance(nested[-1].pool, PoolClassifier):
+            nested.append(nested[-1].pool)
+        cv = next((own.cv for own in nested if not isinstance(own.cv, Integral)), self.cv)
+        options = {"cv": cv, "weights": weights, "groups": groups, "n_jobs": self.n_jobs}
+        pool = Pool(nested[-1].pool, X, y, rng, **options)
+        for inner in reversed(nested[1:]):
             pool.names = inner._kept_names(pool, rng)
         self.classes_ = pool.classes
         return pool
@@ -100,6 +102,7 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
             self.n_features_in_ = width
         if names := column_names(X):
             self.feature_names_in_ = np.array(names, object)
+        self._numbered = numbered_columns(X)
 
     def _checked(self, X: Any) -> Any:
         """The rows with their columns as in `fit`. The members check the values."""
@@ -108,6 +111,8 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         X = as_rows(X)
         if not count_rows(X):
             raise ValueError("X has no rows")
+        if self._numbered and set(self._numbered) == set(numbered_columns(X) or ()):
+            return X if X.columns.tolist() == self._numbered else X[self._numbered]
         names, given = getattr(self, "feature_names_in_", None), column_names(X)
         if names is not None and given is not None:
             if given == names.tolist():

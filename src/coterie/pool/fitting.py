@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
@@ -29,13 +30,12 @@ def fit_member(
     # Some learn only the labels 0, 1, 2, ..., and nothing in their interface says so.
     codes = {label: code for code, label in enumerate(present)}
     recoded = _with_class_weights(member, classes, codes, by_position=True)
-    return Coded(recoded).fit(X, y, **_weight_options(member, weights))
+    return _fit(Coded(recoded), X, y, weights)
 
 
 def fit_on_labels(member: Any, X: Any, y: Array, weights: Array | None, classes: Array) -> Any:
     present = {label: label for label in np.unique(y).tolist()}
-    copy = _with_class_weights(member, classes, present, by_position=False)
-    return copy.fit(X, y, **_weight_options(member, weights))
+    return _fit(_with_class_weights(member, classes, present, by_position=False), X, y, weights)
 
 
 def weight_parameter(member: Any) -> str | None:
@@ -49,9 +49,11 @@ def weight_parameter(member: Any) -> str | None:
     return "sample_weight" if has_fit_parameter(member, "sample_weight") else None
 
 
-def _weight_options(member: Any, weights: Array | None) -> dict[str, Array]:
-    name = weight_parameter(member)
-    return {name: weights} if name and weights is not None else {}
+def _fit(member: Any, X: Any, y: Array, weights: Array | None) -> Any:
+    if weights is None or not (name := weight_parameter(member)):
+        return member.fit(X, y)
+    with config_context(enable_metadata_routing=False):  # which would refuse a step's own name
+        return member.fit(X, y, **{name: weights})
 
 
 def _with_class_weights(

@@ -101,9 +101,9 @@ class Query:
         return self._output(step, self._whole if self._positions is None else self._part)
 
     def _turn_to(self, rows: Array | slice) -> None:
-        every = np.arange(self.n_rows)
-        positions = every[rows]
-        if np.array_equal(positions, every):
+        every = isinstance(rows, slice) and rows == ALL
+        positions: Any = None if every else np.arange(self.n_rows)[rows]
+        if every or (len(positions) == self.n_rows and (np.diff(positions) > 0).all()):
             self._positions = None
         elif self._positions is None or not np.array_equal(positions, self._positions):
             self._positions, self._part = positions, {}
@@ -112,6 +112,8 @@ class Query:
     def _output(self, step: Step | None, known: dict[Step | None, Any]) -> Any:
         if step in known:
             return known[step]
+        if step and known is self._part and 1 < step.members == len(self._routes):
+            self._output(step, self._whole)  # every row needs it, whoever gets asked
         if step is None or hasattr(self._whole.get(step), "shape"):
             output = take_rows(self._whole[step], self._positions)
         else:

@@ -49,6 +49,12 @@ def column_names(X: Any) -> list[str] | None:
     return None if isinstance(X, np.ndarray) or not _is_frame(X) else _frame(X).columns
 
 
+def numbered_columns(X: Any) -> list[int] | None:
+    """The labels of a pandas frame whose columns have numbers for names."""
+    numbered = isinstance(X, pd.DataFrame) and X.columns.dtype.kind == "i"
+    return X.columns.tolist() if numbered else None
+
+
 def by_name(X: Any, names: Sequence[str]) -> Any:
     """The named columns in that order. Rows that have no column names pass as they are."""
     given = column_names(X)

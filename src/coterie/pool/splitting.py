@@ -6,10 +6,11 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import check_cv
 
 from coterie.arrays import Array
-from coterie.data.splits import Fold, folds, joined_groups, repeat_groups
+from coterie.data.splits import MOST_COPIES, Fold, folds, joined_groups, repeat_groups
 from coterie.pool.rows import as_table
 
 _FOLDS = 5
@@ -87,7 +88,11 @@ class Splits:
     def _copies(self) -> Array | None:
         table = as_table(self.X)
         copies = repeat_groups(self.X if table is None else table)
-        return None if copies is None or copies.max() + 1 == len(copies) else copies
+        if copies is None or (patterns := copies.max() + 1) == len(copies):
+            return None
+        # Many equal rows of different classes are separate cases that the columns can't tell apart.
+        mixed = pd.Series(self.y).groupby(copies).nunique().mean() > 1.1
+        return None if mixed and len(copies) > MOST_COPIES * patterns else copies
 
     def _without_copies(self, train: Array, test: Array) -> Array:
         if self._copies is None:
