@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import subprocess
 import sys
 import warnings
@@ -159,6 +160,14 @@ def test_only_one_model_at_a_time_is_in_memory(sweep):
     assert boosters() == before
     model = EnsembleSelector(pool, max_members=1).fit(X[NEW], LABELS[NEW])
     assert boosters() <= before + len(model.names_) + 1
+
+
+def test_a_sweep_draws_no_bar_per_model_and_leaves_the_settings(sweep, capsys, monkeypatch):
+    monkeypatch.delenv("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", raising=False)
+    before = dict(os.environ), mlflow.get_tracking_uri()
+    from_mlflow([sweep["linear"].model_uri])
+    assert "Downloading" not in capsys.readouterr().err
+    assert (dict(os.environ), mlflow.get_tracking_uri()) == before
 
 
 def test_the_filter_chooses_runs(sweep):

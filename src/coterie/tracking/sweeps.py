@@ -1,6 +1,7 @@
 """A sweep of models in MLflow as a pool."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import mlflow
 import numpy as np
+from mlflow.environment_variables import MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metaestimators import available_if
 
@@ -123,9 +125,10 @@ def _loaded(source: str | Iterable[str], filter: str | None) -> Iterator[tuple[s
 
 def _load(logged: Logged, tracking_uri: str, registry_uri: str) -> Any:
     download = TemporaryDirectory()
-    folder = mlflow.artifacts.download_artifacts(
-        logged.uri, dst_path=download.name, tracking_uri=tracking_uri, registry_uri=registry_uri
-    )
+    with _no_progress_bar():
+        folder = mlflow.artifacts.download_artifacts(
+            logged.uri, dst_path=download.name, tracking_uri=tracking_uri, registry_uri=registry_uri
+        )
     try:
         about = mlflow.models.Model.load(folder)
         model = _classifier(Path(folder), about.flavors)
@@ -136,6 +139,18 @@ def _load(logged: Logged, tracking_uri: str, registry_uri: str) -> Any:
             download.cleanup()
     vars(model)[ORIGIN] = {"run_id": logged.run_id or about.run_id, "uri": logged.uri}
     return model
+
+
+@contextmanager
+def _no_progress_bar() -> Iterator[None]:
+    """MLflow would draw one for every model. A user's own setting stands."""
+    if is_unset := not MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR.defined:
+        MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR.set(False)
+    try:
+        yield
+    finally:
+        if is_unset:
+            MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR.unset()
 
 
 def _classifier(folder: Path, flavours: dict[str, Any]) -> Any:
