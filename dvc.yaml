@@ -1,371 +1,132 @@
-# The pipeline. `coterie run` reads this file too, so a stage lists exactly what it reads.
-# Outputs persist: a stage replaces them when it has finished, and a failure leaves them whole.
+# Written by `coterie init` from src/coterie/stages.py: change that file, then run it again.
+# `check` fingerprints the data and each stage's code into results/inputs/.
 stages:
   check:
-    desc: Refuses bad settings, and notices a data file whose content changed.
-    cmd: python pipelines/stage.py check
+    cmd: python pipelines/stage.py check --out results/
     always_changed: true
     outs:
-      - results/inputs/data.json: {persist: true}
-      - results/inputs/tasks.json: {persist: true}
-
+      - results/inputs: {persist: true}
   prepare:
-    desc: Features and the four sets.
-    cmd: python pipelines/stage.py prepare
-    params: [seed, data]
+    cmd: python pipelines/stage.py prepare --out results/
+    params: [study, seed, data, pool.from_mlflow]
     deps:
+      - results/inputs/code-prepare.json
       - results/inputs/data.json
-      - src/coterie/checks.py
-      - src/coterie/arrays.py
-      - src/coterie/compiled.py
-      - src/coterie/data/cells.py
-      - src/coterie/data/contours.py
-      - src/coterie/data/features.py
-      - src/coterie/data/files.py
-      - src/coterie/data/gradients.py
-      - src/coterie/data/images.py
-      - src/coterie/data/labels.py
-      - src/coterie/data/sources.py
-      - src/coterie/data/splits.py
-      - src/coterie/data/tables.py
-      - src/coterie/lanes.py
-      - src/coterie/stages.py
-      - src/coterie/study/dataset.py
-      - src/coterie/study/digits.py
-      - src/coterie/study/preparation.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
-      - src/coterie/study/sizing.py
     outs:
-      - results/data: {persist: true}
-
+      - results/data
   explore:
-    desc: The choice of k and subspace size, and the growth with the training set.
-    cmd: python pipelines/stage.py explore
+    cmd: python pipelines/stage.py explore --out results/
     params: [seed, data, pool, references, preliminary]
     deps:
+      - results/inputs/code-explore.json
       - results/inputs/data.json
       - results/data
-      - src/coterie/checks.py
-      - src/coterie/arrays.py
-      - src/coterie/compiled.py
-      - src/coterie/data/contours.py
-      - src/coterie/data/encoding.py
-      - src/coterie/data/features.py
-      - src/coterie/data/gradients.py
-      - src/coterie/data/images.py
-      - src/coterie/data/labels.py
-      - src/coterie/data/sources.py
-      - src/coterie/data/splits.py
-      - src/coterie/lanes.py
-      - src/coterie/pool/members.py
-      - src/coterie/pool/models.py
-      - src/coterie/pool/neighbours.py
-      - src/coterie/pool/smooth.py
-      - src/coterie/pool/subspaces.py
-      - src/coterie/pool/tree.py
-      - src/coterie/search/inputs.py
-      - src/coterie/stages.py
-      - src/coterie/study/dataset.py
-      - src/coterie/study/digits.py
-      - src/coterie/study/outcomes.py
-      - src/coterie/study/pools.py
-      - src/coterie/study/preliminary.py
-      - src/coterie/study/references.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
-      - src/coterie/study/sizing.py
-      - src/coterie/voting/averages.py
-      - src/coterie/voting/scores.py
-      - src/coterie/voting/tally.py
-      - src/coterie/voting/votes.py
     outs:
-      - results/preliminary.json: {persist: true}
-
+      - results/preliminary.json
   predict:
-    desc: The pool's answers on the optimization, validation and test sets.
-    cmd: python pipelines/stage.py predict
-    params: [seed, pool]
+    cmd: python pipelines/stage.py predict --out results/
+    params: [study, seed, pool]
     deps:
+      - results/inputs/code-predict.json
       - results/data
-      - src/coterie/checks.py
-      - src/coterie/arrays.py
-      - src/coterie/compiled.py
-      - src/coterie/data/contours.py
-      - src/coterie/data/encoding.py
-      - src/coterie/data/features.py
-      - src/coterie/data/gradients.py
-      - src/coterie/data/labels.py
-      - src/coterie/data/sources.py
-      - src/coterie/data/splits.py
-      - src/coterie/lanes.py
-      - src/coterie/pool
-      - src/coterie/stages.py
-      - src/coterie/study/dataset.py
-      - src/coterie/study/pools.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
-      - src/coterie/study/sizing.py
-      - src/coterie/voting/scores.py
     outs:
-      - results/predictions.npz: {persist: true}
-
-  references:
-    desc: The single model, the MLP and the whole pool.
-    cmd: python pipelines/stage.py references
-    params: [seed, references]
+      - results/predictions.npz
+      - results/pool
+  measure:
+    cmd: python pipelines/stage.py measure --out results/
+    params: [seed, pool, search.costs, search.max_latency_ms]
     deps:
+      - results/inputs/code-measure.json
       - results/data
       - results/predictions.npz
-      - src/coterie/checks.py
-      - src/coterie/arrays.py
-      - src/coterie/compiled.py
-      - src/coterie/data/contours.py
-      - src/coterie/data/encoding.py
-      - src/coterie/data/features.py
-      - src/coterie/data/gradients.py
-      - src/coterie/data/labels.py
-      - src/coterie/data/sources.py
-      - src/coterie/data/splits.py
-      - src/coterie/lanes.py
-      - src/coterie/pool/members.py
-      - src/coterie/pool/models.py
-      - src/coterie/pool/neighbours.py
-      - src/coterie/pool/smooth.py
-      - src/coterie/pool/subspaces.py
-      - src/coterie/pool/tree.py
-      - src/coterie/search/inputs.py
-      - src/coterie/stages.py
-      - src/coterie/study/dataset.py
-      - src/coterie/study/outcomes.py
-      - src/coterie/study/pools.py
-      - src/coterie/study/references.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
-      - src/coterie/study/sizing.py
-      - src/coterie/voting/averages.py
-      - src/coterie/voting/scores.py
-      - src/coterie/voting/tally.py
-      - src/coterie/voting/votes.py
+      - results/pool
     outs:
-      - results/references: {persist: true}
-
+      - results/costs.json
+  references:
+    cmd: python pipelines/stage.py references --out results/
+    params: [seed, references, search.metric]
+    deps:
+      - results/inputs/code-references.json
+      - results/data
+      - results/predictions.npz
+    outs:
+      - results/references
   search:
     foreach: ${methods}
     do:
-      desc: One method, with all of its replications.
-      cmd: python pipelines/stage.py search@${item}
+      cmd: python pipelines/stage.py search@${item} --out results/
       params: [seed, search]
       deps:
+        - results/inputs/code-search.json
         - results/predictions.npz
-        - src/coterie/checks.py
-        - src/coterie/compiled.py
-        - src/coterie/data/labels.py
-        - src/coterie/data/splits.py
-        - src/coterie/lanes.py
-        - src/coterie/quiet.py
-        - src/coterie/search
-        - src/coterie/stages.py
-        - src/coterie/study/dataset.py
-        - src/coterie/study/outcomes.py
-        - src/coterie/study/running
-        - src/coterie/study/searches.py
-        - src/coterie/study/settings.py
-        - src/coterie/voting
+        - results/costs.json
       outs:
-        - results/methods/${item}: {persist: true}
-
+        - results/methods/${item}
   tune:
-    desc: The fusion study's members, with their probabilities and instabilities.
-    cmd: python pipelines/stage.py tune
+    cmd: python pipelines/stage.py tune --out results/
     params: [seed, members]
     deps:
+      - results/inputs/code-tune.json
       - results/inputs/tasks.json
-      - src/coterie/checks.py
-      - src/coterie/arrays.py
-      - src/coterie/compiled.py
-      - src/coterie/data/cells.py
-      - src/coterie/data/contours.py
-      - src/coterie/data/encoding.py
-      - src/coterie/data/features.py
-      - src/coterie/data/files.py
-      - src/coterie/data/gradients.py
-      - src/coterie/data/labels.py
-      - src/coterie/data/sources.py
-      - src/coterie/data/splits.py
-      - src/coterie/data/tables.py
-      - src/coterie/fusion/instability.py
-      - src/coterie/lanes.py
-      - src/coterie/pool
-      - src/coterie/quiet.py
-      - src/coterie/stages.py
-      - src/coterie/study/fusion_members.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
-      - src/coterie/study/sizing.py
-      - src/coterie/study/tasks.py
-      - src/coterie/study/tuning.py
     outs:
-      - results/members: {persist: true}
-
+      - results/members
   fuse:
-    desc: Every rule on those members.
-    cmd: python pipelines/stage.py fuse
+    cmd: python pipelines/stage.py fuse --out results/
     params: [fusion]
     deps:
+      - results/inputs/code-fuse.json
       - results/members
-      - src/coterie/checks.py
-      - src/coterie/arrays.py
-      - src/coterie/compiled.py
-      - src/coterie/fusion
-      - src/coterie/lanes.py
-      - src/coterie/pool/neighbours.py
-      - src/coterie/pool/tree.py
-      - src/coterie/stages.py
-      - src/coterie/study/fusion_rules.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
     outs:
-      - results/rules.json: {persist: true}
+      - results/rules.json
     metrics:
-      - results/fusion.json: {persist: true, cache: false}
-
+      - results/fusion.json: {cache: false}
   summarise:
-    desc: What dvc metrics and dvc plots show.
-    cmd: python pipelines/stage.py summarise
+    cmd: python pipelines/stage.py summarise --out results/
     params: [methods]
     deps:
+      - results/inputs/code-summarise.json
+      - results/data/about.json
       - results/references
       - results/methods
-      - src/coterie/checks.py
-      - src/coterie/arrays.py
-      - src/coterie/compiled.py
-      - src/coterie/data/labels.py
-      - src/coterie/data/splits.py
-      - src/coterie/lanes.py
-      - src/coterie/search/inputs.py
-      - src/coterie/stages.py
-      - src/coterie/study/dataset.py
-      - src/coterie/study/outcomes.py
-      - src/coterie/study/results.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
-      - src/coterie/study/summary.py
-      - src/coterie/voting/averages.py
-      - src/coterie/voting/scores.py
-      - src/coterie/voting/tally.py
-      - src/coterie/voting/votes.py
-    outs:
-      - results/by-method: {persist: true, cache: false}
-      - results/plots/fronts.csv: {persist: true, cache: false}
-      - results/plots/curves.csv: {persist: true, cache: false}
     metrics:
-      - results/selection.json: {persist: true, cache: false}
-
+      - results/selection.json: {cache: false}
+      - results/by-method: {cache: false}
+    plots:
+      - results/plots/fronts.csv: {cache: false, x: cardinality, y: validation_score, template: pipelines/by-method.json}
+      - results/plots/curves.csv: {cache: false, x: evaluated, y: best_score, template: pipelines/by-method.json}
   ship:
-    desc: The ensemble that was best on validation, fused and saved.
-    cmd: python pipelines/stage.py ship
-    params: [seed, pool, methods, model]
+    cmd: python pipelines/stage.py ship --out results/
+    params: [study, seed, pool, methods, search.metric, model.rule]
     deps:
+      - results/inputs/code-ship.json
       - results/data
+      - results/predictions.npz
+      - results/pool
       - results/methods
-      - src/coterie/checks.py
-      - src/coterie/arrays.py
-      - src/coterie/compiled.py
-      - src/coterie/data/cells.py
-      - src/coterie/data/contours.py
-      - src/coterie/data/encoding.py
-      - src/coterie/data/features.py
-      - src/coterie/data/files.py
-      - src/coterie/data/gradients.py
-      - src/coterie/data/images.py
-      - src/coterie/data/labels.py
-      - src/coterie/data/schema.py
-      - src/coterie/data/sources.py
-      - src/coterie/data/splits.py
-      - src/coterie/fusion
-      - src/coterie/lanes.py
-      - src/coterie/pool
-      - src/coterie/search/inputs.py
-      - src/coterie/stages.py
-      - src/coterie/study/dataset.py
-      - src/coterie/study/model.py
-      - src/coterie/study/outcomes.py
-      - src/coterie/study/pools.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
-      - src/coterie/study/shipping.py
-      - src/coterie/study/sizing.py
-      - src/coterie/voting/averages.py
-      - src/coterie/voting/scores.py
-      - src/coterie/voting/tally.py
-      - src/coterie/voting/votes.py
     outs:
-      - results/model.skops: {persist: true}
-      - results/model.json: {persist: true}
-
+      - results/model.skops
+      - results/model.json
+      - results/tested.npz
   report:
-    desc: The page and its figures.
-    cmd: python pipelines/stage.py report
-    params: [seed, data, pool, references, methods, search, preliminary, members, fusion, model]
+    cmd: python pipelines/stage.py report --out results/
+    params: [study, seed, data, pool, references, methods, search, preliminary, members, fusion, model]
     deps:
-      - results/data
+      - results/inputs/code-report.json
+      - results/data/about.json
+      - results/costs.json
       - results/references
       - results/methods
+      - results/model.json
+      - results/tested.npz
       - results/preliminary.json
       - results/rules.json
-      - results/model.json
-      - src/coterie/checks.py
-      - src/coterie/arrays.py
-      - src/coterie/compiled.py
-      - src/coterie/data/labels.py
-      - src/coterie/data/splits.py
-      - src/coterie/fusion/auto.py
-      - src/coterie/fusion/base.py
-      - src/coterie/fusion/blend.py
-      - src/coterie/fusion/fixed.py
-      - src/coterie/fusion/influence.py
-      - src/coterie/fusion/local.py
-      - src/coterie/fusion/profiles.py
-      - src/coterie/fusion/rules.py
-      - src/coterie/fusion/stabilizer.py
-      - src/coterie/lanes.py
-      - src/coterie/pool/neighbours.py
-      - src/coterie/pool/tree.py
-      - src/coterie/report
-      - src/coterie/search/inputs.py
-      - src/coterie/stages.py
-      - src/coterie/study/dataset.py
-      - src/coterie/study/fusion_rules.py
-      - src/coterie/study/outcomes.py
-      - src/coterie/study/results.py
-      - src/coterie/study/running
-      - src/coterie/study/settings.py
-      - src/coterie/voting/averages.py
-      - src/coterie/voting/scores.py
-      - src/coterie/voting/tally.py
-      - src/coterie/voting/votes.py
     outs:
-      - results/figures: {persist: true}
-      - results/report.html: {persist: true}
-      - results/study.json: {persist: true}
-
+      - results/report.html
+      - results/figures
+      - results/study.json
   track:
-    desc: Projects the results into MLflow; it runs on a teammate's machine too.
-    cmd: python pipelines/stage.py track
+    cmd: python pipelines/stage.py track --out results/
     always_changed: true
     deps:
       - results/selection.json
       - results/study.json
-
-plots:
-  - fronts:
-      title: Each search's candidates
-      template: pipelines/by-method.json
-      x: cardinality
-      y: {results/plots/fronts.csv: validation_accuracy}
-  - curves:
-      title: Each search's progress
-      template: pipelines/by-method.json
-      x: evaluated
-      y: {results/plots/curves.csv: best_accuracy}

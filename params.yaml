@@ -1,12 +1,19 @@
-# The default run. docs/reference.md explains every setting; pipelines/ has other complete files.
+# The default run. docs/reference.md explains every setting; pipelines/ has other studies.
+study: full
 seed: 0
 
 data:
   source: mnist_5k  # or your own table, with its class column as the target
   target: null
   header: null
+  drop: []
+  keep: []
+  group: null
+  time: null
+  weight: null
   features: [contour]
   damaged_contours: false
+  distorted_copies: 0
   split: auto  # here 2,000 training, and 1,000 each for optimization, validation and test
 
 pool:
@@ -16,6 +23,7 @@ pool:
   neighbours: 1
   models: auto
   variants: auto
+  from_mlflow: null
 
 references:
   hidden_sizes: [40, 80, 160]
@@ -33,6 +41,7 @@ methods:
   - optuna_min_ambiguity
   - greedy
   - margin
+  - blend
 
 search:
   population_size: 128
@@ -42,6 +51,10 @@ search:
   max_members: null
   metric: accuracy
   global_validation: false
+  costs: null
+  max_cost: null
+  max_latency_ms: null
+  early_exit: null
 
 preliminary:
   neighbours: [1, 3, 5]
@@ -59,3 +72,4 @@ fusion:
 
 model:
   rule: auto
+  register: null

@@ -1,50 +1,10 @@
 # The fusion paper's letter task: UCI Letter Recognition, downloaded unless you give a local copy.
-seed: 0
-
 data:
   source: letters
   target: first
-  header: null
-  features: [contour]
-  damaged_contours: false
   split: {training: 2200, optimization: 1100, validation: 1100, test: rest}
-
-pool:
-  kind: auto
-  members: 100
-  features: 32
-  neighbours: 1
-  models: auto
-  variants: auto
-
-references:
-  hidden_sizes: [40, 80, 160]
-
-methods: [ranked, ga, nsga2_cardinality, greedy, margin]
-
-search:
-  population_size: 128
-  generations: 100
-  replications: 10
-  optuna_replications: 4
-  max_members: null
-  metric: accuracy
-  global_validation: false
-
-preliminary:
-  neighbours: [1, 3, 5]
-  features: [8, 16, 32, 64]
-  prototypes: auto
-
+methods: [ranked, ga, nsga2_cardinality, greedy, margin, blend]
 members:
   tasks:
-    - {source: data, name: letters, target: null, training: 2200, validation: 2200}
+    - {source: data, name: letters, training: 2200, validation: 2200}
   splits: 10
-  models: auto
-  trials: 6
-
-fusion:
-  rules: all
-
-model:
-  rule: auto

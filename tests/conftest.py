@@ -1,7 +1,8 @@
 import shutil
 
+import numpy as np
 import pytest
-from helpers import customers, sh, write_digits, write_settings
+from helpers import coterie, customers, write_digits, write_settings
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -14,7 +15,7 @@ def digits_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("digits")
     write_digits(folder / "digits.npz")
     write_settings(folder / "tiny.yaml")
-    (folder / "printed.txt").write_text(sh("coterie run tiny.yaml --out out", folder))
+    (folder / "printed.txt").write_text(coterie("run tiny.yaml --out out", folder))
     return folder
 
 
@@ -27,9 +28,20 @@ def table_run(tmp_path_factory):
         folder / "tiny.yaml",
         pool={"variants": 1},
         members={"tasks": "auto"},
-        methods=["greedy", "margin"],
+        methods=["greedy", "margin", "blend"],
     )
-    sh("coterie run tiny.yaml --data '<b>$x$.csv' --target Outcome --out out", folder)
+    coterie("run tiny.yaml --data '<b>$x$.csv' --target Outcome --out out", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fit_run(tmp_path_factory):
+    """The same for the short study, on a table with a rare class."""
+    folder = tmp_path_factory.mktemp("fit")
+    table = customers(600)[1:]
+    rare = table["spend"] + np.random.default_rng(0).normal(0, 600, len(table)) > 2600
+    table.assign(outcome=np.where(rare, "leaves", "stays")).to_csv(folder / "t.csv", index=False)
+    (folder / "printed.txt").write_text(coterie("fit t.csv --target outcome --out out", folder))
     return folder
 
 

@@ -1,14 +1,21 @@
 """Generated data, and real programs to run the product with."""
 
+import json
+import logging
+import multiprocessing
 import os
+import re
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -18,6 +25,15 @@ import yaml
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the SD19 and UCI files")
+
+_PRELOADED = [
+    "coterie.tracking.runs",
+    "coterie.tracking.revisions",
+    "coterie.experiment.ship",
+    "coterie.experiment.tune",
+    "coterie.report.report",
+    "mlflow.store.tracking.sqlalchemy_store",
+]
 
 TINY = {
     "data": {"source": "digits.npz"},
@@ -130,6 +146,49 @@ def sh(command, cwd, *, fails=False, **variables):
     return output
 
 
+class Printed(str):
+    """All that a command printed, with its standard output alone as `out`."""
+
+
+def coterie(arguments, cwd, *, fails=False, **variables):
+    """Run our command in a new process that has the slow imports behind it."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    with tempfile.TemporaryDirectory() as scratch:
+        logs = [Path(scratch, name) for name in ("out", "err")]
+        given = shlex.split(arguments), cwd, environment(**variables), logs
+        process = context.Process(target=_main, args=given)
+        process.start()
+        process.join(900)
+        out, err = (log.read_text() for log in logs)
+    assert bool(process.exitcode) == fails, out + err
+    assert "Traceback" not in out + err, out + err
+    printed = Printed(out + err)
+    printed.out = out
+    return printed
+
+
+def _main(arguments, cwd, variables, logs):
+    from coterie.cli import main
+
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(variables)
+    for descriptor, log in enumerate(logs, 1):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT), descriptor)
+    logging.getLogger("mlflow").setLevel(logging.ERROR)  # it was imported before the command began
+    sys.argv = ["coterie", *arguments]
+    main()
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def computed(output):
+    return set(re.findall(r"Running stage '(.*)'", output)) - {"check", "track"}
+
+
 @contextmanager
 def background(command, cwd, **variables):
     """A process in a group of its own, with its output in `log`, stopped at the end."""
@@ -173,25 +232,27 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def named(runs, name):
+    (run,) = (run for run in runs if run.info.run_name == name)
+    return run
+
+
 def mlflow_runs(place):
     """The active runs of a folder's store, or of a server."""
     from mlflow import MlflowClient
 
-    import coterie.tracking  # noqa: F401  (turns usage data off)
+    from coterie import tracking  # noqa: F401  (turns usage data off)
 
-    client = MlflowClient(place if isinstance(place, str) else f"sqlite:///{place}/mlflow.db")
+    client = MlflowClient(
+        place if isinstance(place, str) else f"sqlite:///{quote(str(place))}/mlflow.db"
+    )
     experiment = client.get_experiment_by_name("coterie")
     return client, client.search_runs([experiment.experiment_id], max_results=5000)
 
 
 def result_bytes(folder):
-    """Every result, except the model: skops names its parts after memory addresses."""
     files = (path for path in folder.rglob("*") if path.is_file() and ".coterie" not in path.parts)
-    return {
-        str(path.relative_to(folder)): path.read_bytes()
-        for path in files
-        if path.suffix != ".skops"
-    }
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def make_project(folder):
@@ -200,9 +261,19 @@ def make_project(folder):
     for name in ("src", "pipelines"):
         shutil.copytree(ROOT / name, folder / name)
     (folder / ".dvc").mkdir()
-    for name in ("dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"):
+    (folder / "results").mkdir()
+    for name in (
+        "dvc.yaml",
+        ".gitignore",
+        ".dvcignore",
+        ".dvc/config",
+        ".dvc/.gitignore",
+        "results/.gitignore",
+        "results/.gitattributes",
+    ):
         shutil.copy(ROOT / name, folder / name)
     write_digits(folder / "digits.npz")
     write_settings(folder / "params.yaml", methods=["ga", "margin"])
+    coterie("init", folder)
     sh("git init -q -b main && git add . && git commit -qm Start", folder)
     return folder

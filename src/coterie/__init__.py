@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from coterie.pool.subspaces import RandomSubspacePool
     from coterie.search.selection import select
     from coterie.search.selector import EnsembleSelector
-    from coterie.study.model import load_model, save_model
+    from coterie.serving.model_file import load_model, save_model
+    from coterie.tracking.registry import log_model
+    from coterie.tracking.sweeps import from_mlflow
     from coterie.voting.diversity import diversity
     from coterie.voting.votes import Votes
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "EnsembleSelector",
@@ -23,8 +25,10 @@ __all__ = [
     "Votes",
     "digit_features",
     "diversity",
+    "from_mlflow",
     "instability",
     "load_model",
+    "log_model",
     "save_model",
     "select",
 ]
@@ -37,9 +41,11 @@ _HOMES = {
     "Votes": "voting.votes",
     "digit_features": "data.features",
     "diversity": "voting.diversity",
+    "from_mlflow": "tracking.sweeps",
+    "log_model": "tracking.registry",
     "instability": "fusion.instability",
-    "load_model": "study.model",
-    "save_model": "study.model",
+    "load_model": "serving.model_file",
+    "save_model": "serving.model_file",
     "select": "search.selection",
 }
 

@@ -1,86 +1,66 @@
-import json
-from types import SimpleNamespace
+"""The pages, in a real browser at the widths of a phone and of a desk."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy import stats
+from helpers import coterie, read
+from sklearn.metrics import recall_score
 
-from coterie.report.statistics import accuracy_difference, against_leader, holm, t_tests
+from coterie.runner.run import open_folder
+from coterie.stages import study_of
 
-
-def method(accuracies, right=None):
-    return SimpleNamespace(
-        table=pd.DataFrame({"test_accuracy": accuracies, "cardinality": 5}), right=right
-    )
-
-
-def test_holm():
-    np.testing.assert_allclose(holm([0.01, 0.04, 0.03, 0.005, 0.9]), [0.04, 0.09, 0.09, 0.025, 0.9])
+# Whatever sticks out of the page, or has a part scrolled out of sight.
+HIDDEN = """[...document.querySelectorAll('html, figure, label, table, td, figcaption')]
+    .filter(own => own.scrollWidth > own.clientWidth + 1).map(own => own.outerHTML.slice(0, 80))"""
+# Figures are drawn at 150 dots an inch with 10-point text.
+TEXT_PIXELS = "[...document.images].map(own => 150 * 10 / 72 * own.width / own.naturalWidth)"
 
 
-def test_t_tests_equal_scipys():
-    first, second = np.random.default_rng(0).normal([[0.96], [0.961]], 0.001, (2, 30))
-    (row,) = t_tests(
-        {"a": method(first), "b": method(second[:9]), "once": method([0.9])}
-    ).itertuples()
-    assert row.test_accuracy_p == pytest.approx(stats.ttest_ind(first, second[:9]).pvalue)
-    assert row.cardinality_p == 1
-
-
-def test_differences_between_single_runs_equal_scipys():
-    first, second = (np.random.default_rng(0).random((2, 500)) < [[0.8], [0.85]]).astype(float)
-    pair = method([first.mean()], first), method([second.mean()], second)
-    for paired, expected in {
-        True: stats.ttest_rel(second, first),
-        False: stats.ttest_ind(second, first, equal_var=False),
-    }.items():
-        assert accuracy_difference(*pair, paired=paired)[1:] == pytest.approx(
-            (*expected.confidence_interval(), expected.pvalue)
-        )
-
-
-def test_scattered_replications_widen_the_interval():
-    right = np.tile([0.0, 1.0], 250)
-    steady, scattered = (
-        accuracy_difference(method([0.5], right), method(own, right), paired=True)
-        for own in ([0.5, 0.5], [0.4, 0.6])
-    )
-    assert steady.high == 0 < scattered.high
-
-
-def test_rules_are_tested_over_tasks_not_splits():
-    gaps = np.random.default_rng(0).normal(0.01, 0.01, 12)
-    table = pd.DataFrame(
-        {
-            "task": np.repeat(range(12), 3),
-            "split": 0,
-            "a": 0.9,
-            "b": 0.9 - np.repeat(gaps, 3),
-            "oracle": 1,
-        }
-    )
-    assert against_leader(table, "a")["b"] == pytest.approx(stats.wilcoxon(gaps).pvalue)
+def assert_readable(page, path, figures):
+    requests = []
+    page.on("request", lambda sent: requests.append(sent.url))
+    for width in (1400, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(path.as_uri())
+        page.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
+        assert page.evaluate(HIDDEN) == []
+        assert len(sizes := page.evaluate(TEXT_PIXELS)) == figures
+        assert 11 <= min(sizes) <= max(sizes) < 20
+    page.locator("img").first.click()
+    assert page.evaluate(TEXT_PIXELS)[0] > 1.8 * sizes[0]
+    assert [url for url in requests if not url.startswith(("data:", "file:"))] == []
+    assert "nan" not in page.inner_text("body").lower().split()
 
 
 @pytest.mark.parametrize(
-    ("run", "figures", "name"), [("digits_run", 10, "digits"), ("table_run", 9, "<b>$x$")]
+    ("run", "figures", "name"), [("digits_run", 13, "digits"), ("table_run", 12, "<b>$x$")]
 )
-def test_the_page_works_offline_and_leads_with_the_answer(run, figures, name, request, page):
-    out, requests = request.getfixturevalue(run) / "out", []
-    page.on("request", lambda sent: requests.append(sent.url))
-    page.set_viewport_size({"width": 400, "height": 800})
-    page.goto((out / "report.html").as_uri())
-    model = json.loads((out / "model.json").read_text())
+def test_the_report_leads_with_the_answer(run, figures, name, request, page):
+    out = request.getfixturevalue(run) / "out"
+    assert_readable(page, out / "report.html", figures)
+    model = read(out / "model.json")
     size, accuracy = model["ensemble"]["cardinality"], model["test_accuracy"]
     assert (
         page.inner_text("h1")
         == f"Use {size} of the {model['pool_size']} members: {accuracy:.2%} test accuracy on {name}"
     )
-    assert [url for url in requests if not url.startswith(("data:", "file:"))] == []
-    assert (
-        page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length")
-        == figures
-    )
-    assert page.evaluate("document.documentElement.scrollWidth") <= 400
-    assert "nan" not in page.inner_text("body").lower().split()
+    assert "search.generations: 5" in page.inner_text("#answer")
+    assert f"{accuracy:.2%}" in page.inner_text("tr.shipped")
+
+
+def test_a_rare_class_shows(fit_run, page):
+    assert_readable(page, fit_run / "out/report.html", 5)
+    tested = np.load(fit_run / "out/tested.npz")
+    recall = recall_score(tested["truth"], tested["probabilities"].argmax(axis=1), pos_label=0)
+    assert f"recall of class leaves is only {recall:.0%}" in page.inner_text("#answer")
+    assert f"{tested['truth'].mean():.2%}" in page.inner_text("table")  # the baseline's accuracy
+
+
+def test_the_comparison(table_run, fit_run, tmp_path, page):
+    printed = coterie(f"compare {fit_run}/out {table_run}/out --html page.html", tmp_path)
+    assert_readable(page, tmp_path / "page.html", 1)
+    assert page.inner_text("h1") == printed.splitlines()[0]
+
+
+def test_every_front_has_the_chosen_ensemble(digits_run):
+    with open_folder(digits_run / "out", study_of) as results:
+        assert [own.front()["chosen"].sum() for own in results.searches.values()] == [1] * 4

@@ -12,13 +12,7 @@ _ENVIRONMENT = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.filters.update(
-    base64=lambda content: b64encode(content).decode(),
-    percent=lambda rate: f"{100 * rate:.2f}",
-    points=lambda rate: f"{100 * rate:+.2f}",
-    count=lambda number: f"{number:,.0f}",
-    p=lambda value: "<0.001" if value < 0.001 else f"{value:.3f}",
-)
+_ENVIRONMENT.filters["png"] = lambda content: f"data:image/png;base64,{b64encode(content).decode()}"
 
 
 def render(template: str, **content: Any) -> bytes:

@@ -1,7 +1,8 @@
 """Significance tests and confidence intervals."""
 
+from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,18 +10,68 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from coterie.arrays import Array
-from coterie.study.fusion_rules import ORACLE, task_means
-from coterie.study.results import MethodResult
+from coterie.experiment.artifacts.methods import MethodResult
+from coterie.experiment.rankings import ORACLE, task_means
 
 LEVEL = 0.05
 MANY_TASKS = 10
 
 
-class Difference(NamedTuple):
+class Score(NamedTuple):
+    """A test score, with the two sources of its uncertainty."""
+
+    value: float
+    parts: Array  # over the test rows; see `experiment.scoring`
+    replications: Sequence[float] = ()
+
+    @classmethod
+    def of(cls, method: MethodResult, metric: str) -> "Score":
+        """In the method's own metric, or in accuracy."""
+        scores = method.table[f"test_{metric}"]
+        parts = method.parts if metric == method.metric else method.right
+        return cls(scores.mean(), parts, scores.tolist())
+
+    def equals(self, other: "Score") -> bool:
+        return all(map(np.array_equal, self, other))  # type: ignore[arg-type]
+
+
+class Estimate(NamedTuple):
+    """The interval leaves out 0 exactly when p is under `LEVEL`."""
+
     value: float
     low: float
     high: float
     p: float
+
+    @property
+    def significant(self) -> bool:
+        return self.p < LEVEL
+
+
+def interval(score: Score) -> Estimate:
+    return _estimate(score.value, [score.parts, score.replications], 1)
+
+
+def difference(first: Score, second: Score, *, paired: bool, family: int = 1) -> Estimate:
+    """The second less the first, with Bonferroni's correction for a `family` of comparisons."""
+    paired &= len(first.parts) == len(second.parts)
+    rows = [second.parts - first.parts] if paired else [first.parts, second.parts]
+    return _estimate(
+        second.value - first.value, [*rows, first.replications, second.replications], family
+    )
+
+
+def _estimate(value: float, samples: list[Any], family: int) -> Estimate:
+    """The variance is the sum of those of the samples' means, with Welch's degrees of freedom."""
+    samples = [sample for sample in samples if len(sample) > 1]
+    parts = np.array([np.var(sample, ddof=1) / len(sample) for sample in samples])
+    if parts.sum() < 1e-24:
+        return Estimate(value, value, value, float(abs(value) < 1e-12))
+    freedom = parts.sum() ** 2 / (parts**2 / [len(sample) - 1 for sample in samples]).sum()
+    spread = np.sqrt(parts.sum())
+    reach = spread * stats.t.isf(LEVEL / 2 / family, freedom)
+    p = min(1, 2 * family * stats.t.sf(abs(value) / spread, freedom))
+    return Estimate(value, value - reach, value + reach, p)
 
 
 def holm(p_values: ArrayLike) -> Array:
@@ -32,17 +83,14 @@ def holm(p_values: ArrayLike) -> Array:
     return adjusted.clip(max=1)
 
 
-def t_tests(methods: dict[str, MethodResult]) -> pd.DataFrame:
+def t_tests(methods: Mapping[str, MethodResult], measure: str) -> pd.DataFrame:
     """Student's two-tailed test between every two replicated methods, as in the paper."""
-    tables = {name: own.table for name, own in methods.items() if len(own.table) > 1}
-    pairs = list(combinations(tables, 2))
+    samples = {name: own.table[measure] for name, own in methods.items() if len(own.table) > 1}
+    pairs = list(combinations(samples, 2))
     tests = pd.DataFrame(pairs, columns=["first", "second"])
-    for measure in ("test_accuracy", "cardinality"):
-        samples = [(tables[first][measure], tables[second][measure]) for first, second in pairs]
-        tests[measure] = [first.mean() - second.mean() for first, second in samples]
-        tests[f"{measure}_p"] = [_student(*pair) for pair in samples]
-        tests[f"{measure}_holm"] = holm(tests[f"{measure}_p"])
-    return tests
+    tests["gap"] = [samples[first].mean() - samples[second].mean() for first, second in pairs]
+    tests["p"] = [_student(samples[first], samples[second]) for first, second in pairs]
+    return tests.assign(holm=holm(tests["p"]))
 
 
 def _student(first: pd.Series, second: pd.Series) -> float:
@@ -50,24 +98,6 @@ def _student(first: pd.Series, second: pd.Series) -> float:
         return float(first.iloc[0] == second.iloc[0])
     moments = [(own.mean(), own.std(), len(own)) for own in (first, second)]
     return float(stats.ttest_ind_from_stats(*moments[0], *moments[1]).pvalue)
-
-
-def accuracy_difference(first: MethodResult, second: MethodResult, *, paired: bool) -> Difference:
-    """The second's mean test accuracy less the first's, with a 95% interval.
-
-    Its variance is that over the test rows, plus that of each mean over its replications.
-    """
-    rows = [second.right - first.right] if paired else [first.right, second.right]
-    replications = [own.table["test_accuracy"].to_numpy() for own in (first, second)]
-    samples = [sample for sample in rows + replications if len(sample) > 1]
-    parts = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
-    value = float(second.right.mean() - first.right.mean())
-    if parts.sum() == 0:
-        return Difference(value, value, value, float(value == 0))
-    freedom = parts.sum() ** 2 / (parts**2 / [len(sample) - 1 for sample in samples]).sum()
-    error = stats.t(freedom, scale=np.sqrt(parts.sum()))
-    reach = error.isf(LEVEL / 2)
-    return Difference(value, value - reach, value + reach, 2 * error.sf(abs(value)))
 
 
 def friedman_p(accuracies: pd.DataFrame) -> float | None:
@@ -78,23 +108,31 @@ def friedman_p(accuracies: pd.DataFrame) -> float | None:
     return float(stats.friedmanchisquare(*means.to_numpy().T).pvalue)
 
 
-def against_leader(accuracies: pd.DataFrame, leader: str) -> pd.Series:
-    """Holm-adjusted p-values of every other rule against one.
+def corrected_t_test(gaps: Array, test_ratio: float) -> float:
+    """Nadeau and Bengio's p for overlapping splits. The ratio is of test rows to training rows."""
+    if np.ptp(gaps) == 0:  # without a spread to go by, only the signs count
+        return min(1.0, 2.0 ** (1 - len(gaps))) if gaps.any() else 1.0
+    spread = np.sqrt(gaps.var(ddof=1) * (1 / len(gaps) + test_ratio))
+    return float(2 * stats.t.sf(abs(gaps.mean()) / spread, len(gaps) - 1))
 
-    Over many tasks this is Wilcoxon's signed-rank test. With fewer it has no power, so Nadeau and
-    Bengio's t-test for overlapping splits is used, taking the test set as half of the rest.
+
+def against_leader(accuracies: pd.DataFrame, leader: str, test_ratio: float) -> pd.Series:
+    """The p-value of every other rule against one.
+
+    Over many tasks this is Wilcoxon's signed-rank test. With fewer that has no power, so it is the
+    corrected t-test over the splits. The leader was picked on these same scores, and any rule might
+    have been, so Holm's correction covers every pair of rules.
     """
     several = accuracies["task"].nunique() >= MANY_TASKS
     by_split = accuracies.drop(columns="task").groupby("split").mean()
-    scores = task_means(accuracies) if several else by_split
-    gaps = scores.drop(columns=[ORACLE, leader]).sub(scores[leader], axis=0).round(10)
+    scores = (task_means(accuracies) if several else by_split).drop(columns=ORACLE)
 
-    def p_value(gap: pd.Series) -> float:
-        if len(gap) < 2 or not gap.any():
-            return 1.0
-        if several:
-            return stats.wilcoxon(gap).pvalue
-        spread = np.sqrt(gap.var() * (1 / len(gap) + 1 / 2))
-        return 2 * stats.t.sf(abs(gap.mean()) / spread, len(gap) - 1) if spread else 0.0
+    def p_value(first: str, second: str) -> float:
+        gaps = (scores[first].to_numpy() - scores[second].to_numpy()).round(10)
+        if several and gaps.any():
+            return stats.wilcoxon(gaps).pvalue
+        return corrected_t_test(gaps, test_ratio)
 
-    return pd.Series(holm([p_value(gap) for _, gap in gaps.items()]), gaps.columns)
+    pairs = list(combinations(scores, 2))
+    adjusted = zip(pairs, holm([p_value(*pair) for pair in pairs]), strict=True)
+    return pd.Series({pair[pair[0] == leader]: p for pair, p in adjusted if leader in pair})

@@ -1,15 +1,21 @@
 """What goes into MLflow: results as plain records of runs."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from coterie.study.fusion_rules import rule_summary, task_means
-from coterie.study.results import MethodResult, Results
+from coterie.experiment.artifacts import catalogue, methods
+from coterie.experiment.artifacts.methods import MethodResult
+from coterie.experiment.artifacts.results import Results
+from coterie.experiment.fingerprints import digest_of
+from coterie.experiment.rankings import rule_summary, task_means
+from coterie.report.answer import Answer
+from coterie.tracking.labels import key_for
 
 _DESCRIPTIONS = {
     "single": "One model: the 1-NN on all features, or the pool's best member on validation.",
@@ -22,21 +28,21 @@ _DESCRIPTIONS = {
 class Record:
     name: str
     level: str  # study, method, replication or rule
-    description: str
+    description: str  # Markdown
     metrics: dict[str, float]
     params: dict[str, Any]
+    datasets: dict[str, str]  # names, with their digests
     identity: str = ""  # of a top-level run
+    seconds: float = 0  # of computation, where that is known
     curves: pd.DataFrame | None = None  # metrics by generation
-    artifacts: list[str] = field(default_factory=list)  # files, or folders of files
-    children: Callable[[], Iterator["Record"]] = lambda: iter(())
-    model: str | None = None
+    artifacts: Callable[[], Iterable[Path]] = tuple  # fetched only if the run is new
+    children: Callable[[], Iterable["Record"]] = tuple
+    has_model: bool = False
 
 
 def records_of(results: Results) -> Iterator[Record]:
     """Top-level runs, the most important last, since the UI lists the newest first."""
-    if "prepare" in results.unusable and "fuse" in results.unusable:
-        return
-    if "fuse" not in results.unusable and len(results.rule_accuracies):
+    if len(results.rule_accuracies):
         yield _fusion(results)
     for result in results.methods.values():
         yield _method(results, result)
@@ -45,96 +51,115 @@ def records_of(results: Results) -> Iterator[Record]:
 
 
 def _params(results: Results, *sections: str) -> dict[str, Any]:
-    settings = results.settings.model_dump(include=set(sections) or None)
-    return pd.json_normalize(settings).iloc[0].to_dict()
+    flat = results.settings.flat()
+    return {key: own for key, own in flat.items() if key.partition(".")[0] in sections}
+
+
+def _data(results: Results) -> dict[str, str]:
+    return {results.about["name"]: results.about["test_rows"]}
 
 
 def _method(results: Results, result: MethodResult) -> Record:
-    searched = result.name in results.searches
+    searched, count = result.name in results.searches, len(result.outcomes)
     params = _params(results, "seed", "data", "pool", "search" if searched else "references")
-    params["method"] = result.name
-    count = len(result.outcomes)
     description = _DESCRIPTIONS.get(
         result.name,
         f"Means over {count} replication(s) of this search. Replication {result.best} was best on "
         "validation. Each one below holds its candidates and every ensemble that it evaluated.",
     )
-    return Record(
+    record = Record(
         result.name,
         "method",
         description,
         result.table.mean().to_dict() | {"evaluated": result.table["evaluated"].sum()},
-        params,
+        params | {"method": result.name},
+        _data(results),
         result.identity,
-        artifacts=[f"{result.folder}/method.json"],
-        children=partial(_replications, result, params, count if searched else 0),
+        results.seconds.get(result.identity.partition("-")[0], 0),
+        artifacts=lambda: [result.fetch(methods.SUMMARY.path)],
+    )
+    if searched:
+        record.children = lambda: (_replication(record, result, at) for at in range(count))
+    return record
+
+
+def _replication(parent: Record, result: MethodResult, number: int) -> Record:
+    files = methods.CANDIDATES, methods.HISTORY
+    return Record(
+        f"{result.name} {number}",
+        "replication",
+        f"Chosen: {_plain(', '.join(result.outcomes[number]['members']))}.",
+        result.table.iloc[number].to_dict(),
+        parent.params | {"replication": number},
+        parent.datasets,
+        seconds=parent.seconds / len(result.outcomes),
+        curves=result.curves(number).set_index("generation").drop(columns="evaluated"),
+        artifacts=lambda: [result.file(own, number) for own in files],
     )
 
 
-def _replications(result: MethodResult, params: dict[str, Any], count: int) -> Iterator[Record]:
-    for number in range(count):
-        folder = result.replication(number)
-        yield Record(
-            f"{result.name} {number}",
-            "replication",
-            f"Chosen on validation: {', '.join(result.outcomes[number]['members'])}.",
-            result.table.iloc[number].to_dict(),
-            params | {"replication": number},
-            curves=result.curves(number).set_index("generation").drop(columns="evaluated"),
-            artifacts=[f"{folder}/candidates.csv", f"{folder}/history.parquet"],
-        )
-
-
 def _fusion(results: Results) -> Record:
+    """Its scores are from other tables, so none goes by the name of the study's own."""
     summary, means = rule_summary(results.rule_accuracies), task_means(results.rule_accuracies)
     params = _params(results, "seed", "members", "fusion")
+    identity = results.read(catalogue.RULES)["identity"]
+    tables = {str(task): digest_of([task, params]) for task in means.index}
 
-    def rules() -> Iterator[Record]:
-        for rule, row in summary.iterrows():
-            tasks = {f"accuracy/{plain(task)}": value for task, value in means[rule].items()}
-            description = "Mean test accuracy over the tables and their splits."
-            yield Record(
-                str(rule),
-                "rule",
-                description,
-                row.dropna().to_dict() | tasks,
-                params | {"rule": rule},
-            )
+    def rule(name: str) -> Record:
+        scores = summary.loc[name].dropna().rename({"test_accuracy": "mean_accuracy"})
+        metrics = {f"fusion/{measure}": value for measure, value in scores.items()}
+        metrics |= {f"accuracy/{key_for(str(task))}": own for task, own in means[name].items()}
+        description = "Mean test accuracy over the fusion study's tables and their splits."
+        return Record(name, "rule", description, metrics, params | {"rule": name}, tables)
 
+    ranks = summary["mean_rank"].dropna().sort_values(kind="stable")
+    listed = ", ".join(f"{_plain(str(name))} {rank:.1f}" for name, rank in ranks.items())
     return Record(
         "fusion rules",
         "study",
-        f"A run below for each rule. **{summary['mean_rank'].idxmin()}** has the best mean rank.",
-        {f"mean_rank/{rule}": rank for rule, rank in summary["mean_rank"].dropna().items()},
+        f"A run below for each rule. Mean ranks, the best first: {listed}.",
+        {},
         params,
-        results.read("rules.json")["identity"],
-        artifacts=["fusion.json", "rules.json"],
-        children=rules,
+        tables,
+        identity,
+        results.seconds.get(identity, 0),
+        artifacts=partial(_fetched, results, catalogue.FUSION, catalogue.RULES),
+        children=lambda: map(rule, summary.index),
     )
 
 
 def _best(results: Results) -> Record:
-    model = results.read("model.json")
+    model, answer = results.model, Answer(results)
     ensemble = model["ensemble"]
+    scores = {name: value for name, value in model.items() if name.startswith("test_")}
+    sizes = ("cardinality", "members_asked", "cost", f"validation_{model['metric']}")
+    files = [catalogue.REPORT, catalogue.FIGURES, catalogue.SELECTION, catalogue.MODEL]
+    runs = [f"[{_plain(name)}](#/runs/{run})" for name, run in model.get("member_runs", {}).items()]
+    paragraphs = [
+        f"**{_plain(answer.headline)}**",
+        _plain(" ".join(answer.details)),
+        "The Artifacts tab has the report, the figures and model.skops.",
+        *[f"The members' runs: {', '.join(runs)}."] * bool(runs),
+        _plain(f"{answer.origin}: {answer.members}."),
+    ]
     return Record(
         "best ensemble",
         "study",
-        f"**{ensemble['cardinality']} of {model['pool_size']} members, "
-        f"{model['test_accuracy']:.2%} on test.** Found by {ensemble['method']}, "
-        f"best on validation, fused by {model['rule']}. "
-        "The Artifacts tab has the report, the figures and the model.",
-        {
-            "test_accuracy": model["test_accuracy"],
-            "cardinality": ensemble["cardinality"],
-            "validation_accuracy": ensemble["validation_accuracy"],
-        },
-        _params(results) | {"method": ensemble["method"]},
-        results.read("study.json")["identity"],
-        artifacts=["report.html", "figures", "selection.json", "model.json"],
-        model="model.skops",
+        "\n\n".join(paragraphs),
+        scores | {name: ensemble[name] for name in sizes if name in ensemble},
+        results.settings.flat() | {"method": ensemble["method"]},
+        _data(results),
+        results.read(catalogue.STUDY)["identity"],
+        sum(results.seconds.values()),
+        artifacts=partial(_fetched, results, *files, catalogue.MODEL_FILE),
+        has_model=True,
     )
 
 
-def plain(name: object) -> str:
-    """Only the characters that MLflow takes in the name of a metric or tag."""
-    return re.sub(r"[^\w\- ]", "_", str(name))[:200]
+def _fetched(results: Results, *artifacts: Any) -> list[Path]:
+    return [results.fetch(artifact.path) for artifact in artifacts]
+
+
+def _plain(text: str) -> str:
+    """Users' names are not Markdown."""
+    return re.sub(r"([\\`*\[\]<>~|&]|\b_|_\b)", r"\\\1", text)

@@ -1,8 +1,7 @@
-"""The results of a branch, tag, DVC experiment or folder, read without a checkout."""
+"""The results of a branch, tag, DVC experiment or the workspace, read without a checkout."""
 
 import logging
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,89 +14,156 @@ from dvc.dependency import ParamsDependency
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
 from dvc_data.hashfile.build import build
+from dvc_objects.fs.base import RemoteMissingDepsError
+from dvc_objects.fs.errors import AuthError
 from scmrepo.exceptions import SCMError
 
-from coterie.study.results import Results
-from coterie.study.settings import parse_settings
+from coterie.data.sources import FILES, SCIKIT_LEARN_TABLES
+from coterie.experiment.artifacts import catalogue
+from coterie.experiment.artifacts.results import Results
+from coterie.experiment.fingerprints import fingerprint
+from coterie.experiment.settings.files import parse_yaml, settings_in
+from coterie.runner.folder import Folder
+from coterie.runner.project import SOURCE, STAGE_COMMAND, current_branch, git
+from coterie.runner.run import seconds_spent
+from coterie.runner.staleness import Receipt, faults
 
 WORKSPACE = "workspace"
 
 
 @contextmanager
-def open_revision(revision: str) -> Iterator[Results]:
-    """A revision's results, with the stages whose outputs don't agree with its dvc.lock."""
-    logging.disable(logging.ERROR)  # DVC would log each missing file; we name the stages
-    try:
-        files = DVCFileSystem(rev=None if revision == WORKSPACE else revision)
-        settings = parse_settings(files.read_text("/params.yaml"), f"params.yaml of {revision}")
-        unusable = _unusable(files.repo, revision)
-    except (DvcException, SCMError, FileNotFoundError) as error:
-        raise ValueError(
-            f"{revision!r} is not a run's folder or a revision of the pipeline: {error}"
-        ) from None
-    finally:
-        logging.disable(logging.NOTSET)
-    if revision == WORKSPACE:
-        yield Results(
-            _workspace_name(), settings, Path(files.repo.root_dir, "results").joinpath, unusable
-        )
-        return
+def open_revision(name: str) -> Iterator[Results]:
+    """A revision's results, less the stages that don't agree with its dvc.lock."""
     with tempfile.TemporaryDirectory() as scratch:
+        logging.disable(logging.ERROR)  # DVC would log each missing file; we name the stages
+        try:
+            results = _Revision(name, Path(scratch)).results()
+        except (RemoteMissingDepsError, AuthError) as error:
+            raise ValueError(f"can't reach the DVC remote for {name}: {error}") from None
+        except (DvcException, SCMError, FileNotFoundError) as error:
+            raise ValueError(
+                f"{name!r} is not a run's folder or a revision of the pipeline: {error}"
+            ) from None
+        finally:
+            logging.disable(logging.NOTSET)
+        yield results
 
-        @cache
-        def fetch(name: str) -> Path:
-            copy = Path(tempfile.mkdtemp(dir=scratch), Path(name).name)
-            files.get(f"/results/{name}", str(copy), recursive=True)
-            return copy
 
-        yield Results(revision, settings, fetch, unusable)
+class _Revision:
+    """Paths are as in dvc.yaml: from the folder that holds it."""
 
+    settings_file = "params.yaml"
+    if_missing = "run dvc repro and dvc push there, or dvc pull"
+    if_changed = "run dvc checkout"
 
-def _workspace_name() -> str:
-    branch = subprocess.run(["git", "branch", "--show-current"], capture_output=True, text=True)
-    return os.environ.get("DVC_EXP_NAME") or branch.stdout.strip() or WORKSPACE
+    def __init__(self, name: str, scratch: Path) -> None:
+        self.name, self.scratch, self.checked_out = name, scratch, name == WORKSPACE
+        self.files = DVCFileSystem(Repo.find_root(), rev=None if self.checked_out else name)
+        self.repo = self.files.repo
+        self.stages = self._our_stages()
+        report = self.stages["report"]
+        self.home = Path(os.path.relpath(report.wdir, self.repo.root_dir))
+        self.out = Path(report.outs[0].def_path).parent
+        self.outputs = {out.def_path: out for own in self.stages.values() for out in own.outs}
+        self.digest, self.fetch = cache(self._digest), cache(self._fetch)
 
+    def results(self) -> Results:
+        with self._open(self.settings_file) as file:
+            stated = parse_yaml(file.read().decode("utf-8-sig"), self.settings_file)
+        settings = settings_in(stated, f"{self.settings_file} of {self.name}")
+        self._fetch_from_remote()
+        receipts = {name: self._receipt(name, settings.data.source) for name in self.stages}
+        name = (current_branch() or WORKSPACE) if self.checked_out else self.name
+        commit = git("rev-parse", "--verify", "--quiet", "HEAD") if self.checked_out else ""
+        results = Results(name, settings, self.fetch, faults(receipts, stated, self))
+        results.commit = commit if self.checked_out else self.repo.get_rev()
+        with suppress(ValueError):  # a damaged ledger costs only the durations
+            results.seconds = seconds_spent(Folder(self._local(self.out)), [*self.stages])
+        return results
 
-def _unusable(repo: Any, revision: str) -> dict[str, str]:
-    stages = [stage for stage in repo.index.stages if stage.outs and hasattr(stage, "name")]
-    outputs = [out for stage in stages for out in stage.outs]
-    if revision != WORKSPACE and any(out.use_cache and out.changed_cache() for out in outputs):
-        with suppress(DvcException), Repo(repo.scm.root_dir) as local:
-            # Left to itself, DVC resolves a relative remote of another revision from "/".
-            local.fetch(revs=[revision], config={"remote": repo.config["remote"]})
+    def _our_stages(self) -> dict[str, Any]:
+        """By our names for them. Of several projects in a repository, the one that we stand in."""
+        projects: dict[str, dict[str, Any]] = {}
+        for stage in self.repo.index.stages:
+            if stage.outs and (command := STAGE_COMMAND.search(str(stage.cmd))):
+                home = os.path.relpath(stage.wdir, self.repo.root_dir)
+                projects.setdefault(home, {})[command[1]] = stage
+        here = Path.cwd().relative_to(Repo.find_root())
+        near = [projects[str(home)] for home in (here, *here.parents) if str(home) in projects]
+        if not near and len(projects) != 1:
+            raise DvcException(f"it has {len(projects)} pipelines of coterie's, and none here")
+        return (near or [*projects.values()])[0]
 
-    @cache
-    def actual_hash(path: str) -> str | None:
-        place, system = f"/{path}", repo.dvcfs
-        if revision == WORKSPACE:
-            place, system = str(Path(repo.root_dir, path)), repo.fs
-        with suppress(DvcException, OSError):
-            return build(
-                repo.cache.local, place, system, "md5", dry_run=True, ignore=repo.dvcignore
-            )[2].hash_info.value
-        return None
+    def _fetch_from_remote(self) -> None:
+        if not all(map(self._is_stored, self.outputs.values())):
+            with suppress(DvcException), Repo() as local:
+                # Left to itself, DVC resolves a relative remote of another revision from "/".
+                local.fetch(revs=[self.name], config={"remote": self.repo.config["remote"]})
 
-    def own_fault(stage: Any) -> str | None:
-        for out in stage.outs:
-            absent = revision != WORKSPACE and out.use_cache and out.changed_cache()
-            if absent or not out.hash_info or actual_hash(out.def_path) is None:
-                return f"{out.def_path} is missing; run dvc repro and dvc push there, or dvc pull"
-            if actual_hash(out.def_path) != out.hash_info.value:
-                return f"{out.def_path} is stale: it differs from dvc.lock; run dvc checkout"
+    def _is_stored(self, out: Any) -> bool:
+        return self.checked_out or not (out.use_cache and out.changed_cache())
+
+    def _receipt(self, name: str, data: str) -> Receipt:
+        stage = self.stages[name]
+        receipt = Receipt({}, {}, {out.def_path: out.hash_info.value for out in stage.outs})
         for dep in [] if stage.always_changed else stage.deps:
-            if (
-                dep.status()
-                if isinstance(dep, ParamsDependency)
-                else actual_hash(dep.def_path) != dep.hash_info.value
-            ):
-                return f"{stage.outs[0].def_path} is stale: {dep.def_path} changed since"
+            if isinstance(dep, ParamsDependency):
+                receipt.settings |= {
+                    key: (dep.hash_info.value or {}).get(key) for key in dep.params
+                }
+            else:
+                receipt.inputs[dep.def_path] = dep.hash_info.value
+        with suppress(OSError, ValueError, DvcException):  # then `check` is at fault already
+            sources = self._sources(name.partition("@")[0], data)
+            receipt.changed_sources = [
+                path for path in sources if self._differs(path, sources[path])
+            ]
+        return receipt
+
+    def _sources(self, kind: str, data: str) -> dict[str, str]:
+        """The fingerprints that a stage ran on. Format 1 had none, and its code in dvc.lock."""
+        stored = catalogue.INPUTS.format.read(self.fetch(catalogue.INPUTS.path))
+        code = stored.get(Path(catalogue.CODE_FINGERPRINTS.of(kind).path).stem, {})
+        sources = {f"{SOURCE}/{path}": digest for path, digest in code.items()}
+        if code and kind == "prepare" and data not in (*FILES, *SCIKIT_LEARN_TABLES):
+            sources[data] = stored["data"]["content"]
+        return sources
+
+    def _differs(self, path: str, recorded: str) -> bool:
+        """What the revision doesn't hold, such as an installed coterie, is not held against it."""
+        with suppress(OSError, DvcException), self._open(path) as file:
+            return fingerprint(file) != recorded
+        return False
+
+    def _digest(self, path: str) -> str | None:
+        if path in self.outputs and not self._is_stored(self.outputs[path]):
+            return None
+        place, system = self._inside(path), self.repo.dvcfs
+        if self.checked_out:
+            place, system = str(self._local(path)), self.repo.fs
+        with suppress(DvcException, OSError):
+            store, ignore = self.repo.cache.local, self.repo.dvcignore
+            return build(store, place, system, "md5", dry_run=True, ignore=ignore)[
+                2
+            ].hash_info.value
         return None
 
-    @cache
-    def fault(stage: Any) -> str | None:
-        upstream = sorted(
-            own.name for own in repo.index.graph.successors(stage) if own in stages and fault(own)
-        )
-        return own_fault(stage) or (f"it rests on {upstream[0]}" if upstream else None)
+    def _fetch(self, name: str) -> Path:
+        if self.checked_out:
+            return self._local(self.out / name)
+        copy = Path(tempfile.mkdtemp(dir=self.scratch), Path(name).name)
+        if not self.files.exists(self._inside(self.out / name)):
+            raise FileNotFoundError(f"{self.name} has no {self.out / name}")
+        self.files.get(self._inside(self.out / name), str(copy), recursive=True)
+        return copy
 
-    return {stage.name: reason for stage in stages if (reason := fault(stage))}
+    def _open(self, path: str) -> Any:
+        if self.checked_out:
+            return self._local(Path(path).expanduser()).open("rb")
+        return self.files.open(self._inside(path))
+
+    def _local(self, path: str | Path) -> Path:
+        return Path(Repo.find_root(), self.home, path)
+
+    def _inside(self, path: str | Path) -> str:
+        return Path(os.path.normpath(Path("/", self.home, path))).as_posix()

@@ -1,21 +1,25 @@
 """Where MLflow's runs are kept, and how to look at them."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from filelock import FileLock
+from sqlalchemy import URL
 
 DEFAULT_PORT = 5000
 _DATABASE, _ARTIFACTS = "mlflow.db", "mlruns"  # MLflow's own defaults, so `mlflow ui` finds them
-_ARTIFACT_PATHS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-}
+_ARTIFACT_PATHS = [
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+    ("model_versions", "source"),
+]
 
 
 class Store:
@@ -24,7 +28,7 @@ class Store:
     def __init__(self) -> None:
         self.root = Path.cwd()
         self.database = self.root / _DATABASE
-        self.own_uri = f"sqlite:///{self.database.as_posix()}"
+        self.own_uri = _uri_of(self.database)
         self.uri = os.environ.get("MLFLOW_TRACKING_URI") or self.own_uri
         self.experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "coterie"
         self.is_server = self.uri.startswith(("http://", "https://"))
@@ -34,6 +38,13 @@ class Store:
         """The URI without a password."""
         parts = urlsplit(self.uri)
         return self.uri.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1).rstrip("/")
+
+    @property
+    def artifact_location(self) -> str | None:
+        """Of a new experiment. MLflow's own default would misread a % or ? in the path."""
+        if self.uri != self.own_uri:
+            return None
+        return (self.root / _ARTIFACTS / re.sub(r"\W", "_", self.experiment)[:60]).as_uri()
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -61,7 +72,7 @@ class Store:
         from mlflow import MlflowClient
 
         draft, copy = (self.root / _ARTIFACTS / f".draft-{os.getpid()}.{end}" for end in "ab")
-        MlflowClient(f"sqlite:///{draft.as_posix()}").search_experiments()
+        MlflowClient(_uri_of(draft)).search_experiments()
         with closing(sqlite3.connect(draft)) as made, closing(sqlite3.connect(copy)) as closed:
             made.backup(closed)  # MLflow never lets go of the file that it made
         copy.replace(self.database)
@@ -69,17 +80,21 @@ class Store:
             leftover.unlink()
 
     def _follow_move(self) -> None:
-        """MLflow stores absolute artifact paths. Point them here if the folder has moved."""
+        """Point MLflow's absolute artifact paths here. Its client has no way to change them."""
         with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
-            query = "SELECT experiment_id, artifact_location FROM experiments"
-            for number, old in database.execute(query).fetchall():
-                new = self.root / _ARTIFACTS / str(number)
-                was_beside = Path(old).is_absolute() and Path(old).parts[-2:] == new.parts[-2:]
-                if not was_beside or Path(old) == new or not new.is_dir():
+            for (old,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
+                was = Path(unquote(old.removeprefix("file://")))
+                new = self.root / _ARTIFACTS / was.name
+                was_beside = was.is_absolute() and was.parent.name == _ARTIFACTS
+                if not was_beside or was == new or not new.is_dir():
                     continue
-                for table, column in _ARTIFACT_PATHS.items():
+                for table, column in _ARTIFACT_PATHS:
                     database.execute(
                         f"UPDATE {table} SET {column} = ? || substr({column}, ?) "
-                        f"WHERE instr({column}, ?) = 1 AND experiment_id = ?",
-                        (new.as_posix(), len(old) + 1, old, number),
+                        f"WHERE instr({column} || '/', ?) = 1",
+                        (new.as_uri(), len(old) + 1, f"{old}/"),
                     )
+
+
+def _uri_of(database: Path) -> str:
+    return URL.create("sqlite", database=database.as_posix()).render_as_string()

@@ -1,0 +1,48 @@
+"""The command line, a module per command. Each imports its work late, so --help is instant."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from coterie.cli import compare, export_study, fit, init, predict, run, select, stage, track, ui
+from coterie.runner.warned import DEBUG
+from coterie.tracking import quiet_mlflow
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    fit.fit,
+    select.select,
+    predict.predict,
+    run.run,
+    init.init,
+    track.track,
+    compare.compare,
+    ui.ui,
+    export_study.export_study,
+):
+    app.command()(command)
+app.command(hidden=True)(stage.stage)
+
+
+@app.callback()
+def _coterie(
+    debug: Annotated[
+        bool, typer.Option("--debug", envvar=DEBUG, help="Show tracebacks and every warning.")
+    ] = False,
+) -> None:
+    """Pick a small, accurate ensemble out of a large pool of classifiers, and fuse it."""
+    os.environ[DEBUG] = "1" * debug
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop workers and servers too
+    quiet_mlflow()
+    try:
+        app()
+    except (ValueError, OSError) as error:
+        if os.environ.get(DEBUG):
+            raise
+        sys.exit(f"Error: {error}")

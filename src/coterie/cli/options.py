@@ -1,0 +1,71 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+TARGET_HELP = "The class column: its name, first, last, or a position counted from 0."
+RUN_HELP = "A branch, tag, DVC experiment, 'workspace', or the folder of a run."
+METRIC_HELP = "accuracy, balanced_accuracy, log_loss, roc_auc, average_precision, f1, mcc or brier."
+GROUP_HELP = "A column such as the customer: rows that share it stay on one side of every split."
+WEIGHT_HELP = "A column with each row's weight."
+
+Header = Annotated[bool | None, Option(help="Whether the table has a header, if it can't be told.")]
+SettingsFile = Annotated[
+    str | None, Argument(help="A YAML file, or a ready-made one such as sd19.")
+]
+Data = Annotated[str | None, Option(help="A table, images (.npz), or SD19's archive.")]
+WorkerCount = Annotated[
+    int | None, Option(min=1, envvar="COTERIE_WORKERS", help="By default, one per core.")
+]
+Scheduler = Annotated[
+    str | None, Option(envvar="COTERIE_SCHEDULER", help="A Dask scheduler's address.")
+]
+
+# Each is an option named as the setting.
+_SETTINGS: dict[str, tuple[Any, str]] = {
+    "data.target": (str, TARGET_HELP),
+    "data.header": (bool, "Whether the table has a header, if it can't be told."),
+    "data.group": (str, GROUP_HELP),
+    "data.time": (str, "A column of dates or times: the model is scored on the latest rows."),
+    "data.weight": (str, WEIGHT_HELP),
+    "data.drop": (list[str], "A column to leave out. Repeat the option for more."),
+    "data.keep": (list[str], "A column to use, whatever it looks like."),
+    "search.metric": (str, METRIC_HELP),
+    "search.max_members": (int, "The most members to keep."),
+    "search.max_latency_ms": (float, "The most time for one row."),
+    "search.early_exit": (float, "The share of labels that may change by asking fewer members."),
+    "pool.from_mlflow": (
+        str,
+        "An experiment whose models are the pool. The rows must be new to them.",
+    ),
+    "model.register": (str, "A name for the model in MLflow's registry."),
+    "seed": (int, "For the splits, the pool and the searches."),
+}
+
+
+def with_setting_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option per common setting. It gets them as `changes`, by dotted name."""
+    names = {dotted.rpartition(".")[2]: dotted for dotted in _SETTINGS}
+
+    @wraps(command)
+    def wrapped(**given: Any) -> None:
+        changes = {dotted: given.pop(name) for name, dotted in names.items()}
+        command(**given, changes={key: own for key, own in changes.items() if own != []})
+
+    options = [
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, Option(help=words)],
+        )
+        for name, (kind, words) in zip(names, _SETTINGS.values(), strict=True)
+    ]
+    parameters = [own for own in signature(command).parameters.values() if own.name != "changes"]
+    wrapped.__signature__ = signature(command).replace(parameters=parameters + options)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {own.name: own.annotation for own in parameters + options}
+    return wrapped

@@ -1,0 +1,37 @@
+"""coterie predict"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from coterie.cli.options import Header
+
+
+def predict(
+    model: Annotated[Path, Argument(help="A run's model.skops.")],
+    data: Annotated[Path, Argument(help="A table, images (.npz, .npy), or one picture.")],
+    id: Annotated[str | None, Option(help="A column to carry through, in front.")] = None,
+    header: Header = None,
+    trust: Annotated[
+        list[str] | None, Option(help="A type of your own that the model may hold; it may run.")
+    ] = None,
+) -> None:
+    """Apply a saved ensemble. Prints CSV: the label, then each class's probability."""
+    from coterie.data.headers import find_column
+    from coterie.report.spreadsheets import csv_text
+    from coterie.serving.model_file import load_model
+    from coterie.serving.rows import predictions, read_rows
+
+    fitted = load_model(model, trusted=trust or ())
+    rows = read_rows(fitted, data, header)
+    if id and not hasattr(rows, "columns"):
+        raise ValueError("--id names a column, but this model doesn't read its data by column")
+    id = id and find_column(rows, id)
+    table = predictions(fitted, rows)
+    if id:
+        table.insert(0, id, rows[id].array, allow_duplicates=True)
+    sys.stdout.write(csv_text(table, digits=6))
+    advice = " To keep them, add: > predicted.csv" * sys.stdout.isatty()
+    print(f"Predicted {len(table):,} rows.{advice}", file=sys.stderr)

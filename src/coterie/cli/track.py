@@ -1,0 +1,67 @@
+"""coterie track; and opening runs by name, which other commands need too."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from coterie.cli.options import RUN_HELP
+
+if TYPE_CHECKING:
+    from coterie.experiment.artifacts.results import Results
+
+
+def track(revisions: Annotated[list[str] | None, Argument(help=RUN_HELP)] = None) -> None:
+    """Log results to MLflow, without a checkout. By default, the workspace's."""
+    with opened(*revisions or ["workspace"]) as runs:
+        _log(runs)
+
+
+def finish(name: str) -> None:
+    """Log a study that has just run, and give its answer, also if MLflow is down."""
+    from coterie.report.answer import Answer
+    from coterie.report.terminal import print_answer
+
+    with opened(name) as (results,):
+        results.own = True
+        try:
+            _log([results])
+        finally:
+            if not results.unusable:
+                print_answer(Answer(results))
+
+
+@contextmanager
+def opened(*names: str) -> Iterator[list["Results"]]:
+    """Runs by folder or revision. What can't be trusted in them is named and left out."""
+    from coterie.runner.folder import STATE
+    from coterie.runner.run import open_folder
+    from coterie.stages import study_of
+
+    with ExitStack() as stack:
+        runs = []
+        for name in names:
+            if Path(name, STATE).is_dir():
+                runs.append(stack.enter_context(open_folder(Path(name), study_of)))
+            else:
+                from coterie.tracking.revisions import open_revision
+
+                runs.append(stack.enter_context(open_revision(name)))
+            for stage, reason in runs[-1].unusable.items():
+                print(f"{runs[-1].name}: left out {stage}: {reason}", file=sys.stderr)
+        yield runs
+
+
+def _log(runs: list["Results"]) -> None:
+    from coterie.tracking.runs import track
+    from coterie.tracking.store import Store
+
+    store = Store()
+    link = store.link(track(store, runs))
+    how = "See the runs at" if store.is_server else "Run `coterie ui`, or `mlflow ui` and open"
+    print(how, link, sep="\n")
+    if any(results.unusable for results in runs):
+        raise ValueError("some results were missing or stale, and were not logged")

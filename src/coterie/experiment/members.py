@@ -1,0 +1,90 @@
+"""The study's pool: the untrained members that the settings describe, and the trained ones."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from coterie.arrays import Array
+from coterie.data.features import FAMILIES
+from coterie.experiment.artifacts.pool import SavedPool
+from coterie.experiment.encoded import Encoded
+from coterie.experiment.settings import auto
+from coterie.experiment.settings.schema import Settings
+from coterie.pool.fitting import fit_member
+from coterie.pool.models import MODELS, draw_settings, make_model, portfolio
+from coterie.pool.subspaces import RandomSubspacePool, Subspace
+from coterie.serving.model_file import load_model
+from coterie.voting.answers import require_few_members
+
+
+def subspace_pool(settings: Settings) -> RandomSubspacePool:
+    plan = settings.pool
+    return RandomSubspacePool(
+        plan.members,
+        n_features=plan.features,
+        n_neighbors=plan.neighbours,
+        random_state=settings.seed,
+    )
+
+
+def subspace_names(settings: Settings) -> list[str]:
+    return [f"knn{at}" for at in range(settings.pool.members)]
+
+
+def untrained_models(settings: Settings, encoded: Encoded) -> dict[str, Any]:
+    """By name, for a pool of unlike models."""
+    plan, seed, views = settings.pool, settings.seed, _views(encoded)
+    shape = len(training_rows(encoded)), encoded.X.shape[1]
+    if settings.study == "short" and plan.models == plan.variants == "auto":
+        models = portfolio(*shape, len(encoded.classes), seed)
+    else:
+        kinds = auto.affordable(list(MODELS), *shape) if plan.models == "auto" else plan.models
+        count = auto.variants(*shape) if plan.variants == "auto" else plan.variants
+        require_few_members(len(kinds) * count * len(views))
+        models = {}
+        for kind in kinds:
+            rng = np.random.default_rng([seed, *kind.encode()])
+            for variant in range(count):
+                drawn = draw_settings(kind, rng) if variant else {}
+                models[f"{kind}{variant}"] = make_model(kind, seed + variant, **drawn)
+    return {
+        name + view: Subspace(model, columns) if view else model
+        for name, model in models.items()
+        for view, columns in views.items()
+    }
+
+
+def training_rows(encoded: Encoded) -> Array:
+    splits = encoded.data.splits
+    return np.concatenate([splits[name] for name in ("training", "distorted") if name in splits])
+
+
+def trained(model: Any, encoded: Encoded, rows: Array) -> Any:
+    """A copy of the model, fitted on the rows' class codes."""
+    data, codes = encoded.data, np.arange(len(encoded.classes))
+    return fit_member(model, encoded.X[rows], data.truth[rows], data.column("weights", rows), codes)
+
+
+def trained_members(
+    settings: Settings, encoded: Encoded, saved: SavedPool, names: Iterable[str]
+) -> dict[str, Any]:
+    """As they gave their answers. Nearest neighbours are not saved: they are the training rows."""
+    if auto.pool_kind(settings) != "subspaces":
+        return {name: load_member(saved, name) for name in names}
+    pool = trained(subspace_pool(settings), encoded, training_rows(encoded))
+    places = {name: at for at, name in enumerate(subspace_names(settings))}
+    return {name: pool.member(places[name]) for name in names}
+
+
+def load_member(saved: SavedPool, name: str) -> Any:
+    return load_model(saved.path(name), trusted=saved.entries[name]["trusted"])
+
+
+def _views(encoded: Encoded) -> dict[str, Array]:
+    """With several feature families, members see each one alone, and all together."""
+    columns, families = np.arange(encoded.X.shape[1]), encoded.data.about.get("families", [])
+    if len(families) < 2:
+        return {"": columns}
+    parts = np.split(columns, np.cumsum([FAMILIES[kind].size for kind in families])[:-1])
+    return {f"-{kind}": part for kind, part in zip(families, parts, strict=True)} | {"": columns}

@@ -1,0 +1,1 @@
+"""What can be set (`schema`), reading it from YAML (`files`), and what "auto" means (`auto`)."""

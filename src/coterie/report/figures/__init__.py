@@ -1,0 +1,1 @@
+"""The figures: of the shipped model, of the searches, and of the fusion rules."""

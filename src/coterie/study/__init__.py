@@ -1,1 +1,0 @@
-"""Settings, the experiments as plain functions, and their result files."""

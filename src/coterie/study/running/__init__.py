@@ -1,1 +1,0 @@
-"""How a stage runs: its files, its folder and its workers."""

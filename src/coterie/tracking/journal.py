@@ -1,0 +1,66 @@
+"""A finished Optuna study, rebuilt from its history as a journal that optuna-dashboard opens."""
+
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.storages.journal import BaseJournalBackend, JournalFileBackend, JournalStorage
+
+from coterie.checks import require_choice, require_count
+from coterie.experiment.artifacts.results import Results
+from coterie.quiet import quiet_optuna
+from coterie.search.methods import split_name
+from coterie.search.optuna_study import pack, search_space
+from coterie.search.problem import is_maximised, masks_of
+
+
+class _Buffer(BaseJournalBackend):
+    """Holds the log, because a journal file syncs to disk after every line."""
+
+    def __init__(self) -> None:
+        self.logs: list[dict[str, Any]] = []
+
+    def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
+        return self.logs[log_number_from:]
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        self.logs += logs
+
+
+def write_journal(results: Results, method: str, replication: int, path: Path) -> int:
+    """Returns the number of trials written."""
+    require_choice(
+        "Optuna study",
+        method,
+        [name for name in results.searches if split_name(name)[0] == "optuna"],
+    )
+    result, objective = results.searches[method], split_name(method)[1]
+    require_count("replication", replication, 0, len(result.outcomes) - 1)
+    if path.exists():
+        raise ValueError(f"{path} exists already; choose another name")
+    history = result.history(replication)
+    goals = {
+        "loss" if "loss" in history else "accuracy": "loss" not in history,
+        objective.removeprefix("max_").removeprefix("min_"): is_maximised(objective),
+    }
+    masks, buffer = masks_of(history["members"]), _Buffer()
+    space: Any = search_space(masks.shape[1])
+    with quiet_optuna():
+        directions: Any = ["maximize" if upward else "minimize" for upward in goals.values()]
+        study = optuna.create_study(
+            storage=JournalStorage(buffer), study_name=method, directions=directions
+        )
+        study.set_metric_names(list(goals))
+        study.add_trials(
+            optuna.create_trial(
+                params=params, distributions=space, values=values, user_attrs={"members": members}
+            )
+            for params, values, members in zip(
+                pack(masks),
+                history[list(goals)].to_numpy(float).tolist(),
+                history["members"],
+                strict=True,
+            )
+        )
+    JournalFileBackend(str(path)).append_logs(buffer.logs)
+    return len(history)
