@@ -11,6 +11,7 @@ from coterie.experiment.artifacts.predictions import Predictions
 from coterie.experiment.outcomes import measures_of, replication_of
 from coterie.experiment.parallel import Parallel
 from coterie.experiment.settings.schema import Settings
+from coterie.search.inputs import budget_of
 from coterie.search.methods import METHODS, split_name
 from coterie.search.searched import scorer_for
 from coterie.search.selection import Selection, select
@@ -95,7 +96,8 @@ def _budget(settings: Settings, costs: dict[str, Any], names: list[str]) -> dict
                 f"no member meets search.max_latency_ms: {latency:g}. The cheapest, {cheapest}, "
                 f"needs {(each[cheapest] + costs['overhead']) / LATENCY_ROOM:.2f} ms"
             )
-    return {"costs": each and [each[name] for name in names], "max_cost": most}
+    budget = budget_of(names, each, None, most)  # here, an error can name the cheapest member
+    return {"costs": each and budget.costs.tolist(), "max_cost": most}
 
 
 def _later_rows(size: int) -> list[tuple[Any, Any]]:

@@ -29,7 +29,7 @@ class Folder:
 
     @contextmanager
     def locked(self, *, reading: bool = False) -> Iterator[None]:
-        lock = FileLock(self.state / "lock")
+        lock = FileLock(self.state.resolve() / "lock", is_singleton=True)
         with ExitStack() as stack:
             # Nobody writes to a read-only folder, so its readers need no lock.
             with suppress(OSError) if reading else ExitStack():

@@ -8,7 +8,7 @@ import numpy as np
 
 from coterie.arrays import Array
 from coterie.data.splits import folds, joined_groups, stratified_parts
-from coterie.search.inputs import rows_of
+from coterie.search.inputs import budget_of, rows_of
 from coterie.search.layout import layout_of
 from coterie.search.methods import default_method
 from coterie.search.result import Selection
@@ -60,6 +60,7 @@ class Assessment:
         if options["method"] == "auto":
             options["method"] = default_method(rows.answers, self.metric)
             self.rows = rows = rows.as_votes() if options["method"] == "margin" else rows
+        budget_of(self.layout.names, options["costs"], None, options["max_cost"])  # fails by name
         self._options, self._rng = options, np.random.default_rng(options.pop("random_state"))
         self.is_cross_validated = options["method"] == "blend"
         together = joined_groups(rows.groups, copies(rows))

@@ -4,12 +4,11 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dvc.api import DVCFileSystem
 from dvc.dependency import ParamsDependency
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
@@ -34,10 +33,13 @@ WORKSPACE = "workspace"
 @contextmanager
 def open_revision(name: str) -> Iterator[Results]:
     """A revision's results, less the stages that don't agree with its dvc.lock."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         logging.disable(logging.ERROR)  # DVC would log each missing file; we name the stages
         try:
-            results = _Revision(name, Path(scratch)).results()
+            repo = stack.enter_context(Repo())
+            root, commit = Path(repo.root_dir), stack.enter_context(repo.switch(name))
+            results = _Revision(name, commit, repo, root, scratch).results()
         except (RemoteMissingDepsError, AuthError) as error:
             raise ValueError(f"can't reach the DVC remote for {name}: {error}") from None
         except (DvcException, SCMError, FileNotFoundError) as error:
@@ -56,10 +58,9 @@ class _Revision:
     if_missing = "run dvc repro and dvc push there, or dvc pull"
     if_changed = "run dvc checkout"
 
-    def __init__(self, name: str, scratch: Path) -> None:
-        self.name, self.scratch, self.checked_out = name, scratch, name == WORKSPACE
-        self.files = DVCFileSystem(Repo.find_root(), rev=None if self.checked_out else name)
-        self.repo = self.files.repo
+    def __init__(self, name: str, commit: str, repo: Any, root: Path, scratch: Path) -> None:
+        self.name, self.commit, self.checked_out = name, commit, name == WORKSPACE
+        self.repo, self.root, self.scratch, self.files = repo, root, scratch, repo.dvcfs.fs
         self.stages = self._our_stages()
         report = self.stages["report"]
         self.home = Path(os.path.relpath(report.wdir, self.repo.root_dir))
@@ -73,10 +74,11 @@ class _Revision:
         settings = settings_in(stated, f"{self.settings_file} of {self.name}")
         self._fetch_from_remote()
         receipts = {name: self._receipt(name, settings.data.source) for name in self.stages}
-        name = (current_branch() or WORKSPACE) if self.checked_out else self.name
-        commit = git("rev-parse", "--verify", "--quiet", "HEAD") if self.checked_out else ""
-        results = Results(name, settings, self.fetch, faults(receipts, stated, self))
-        results.commit = commit if self.checked_out else self.repo.get_rev()
+        results = Results(self.name, settings, self.fetch, faults(receipts, stated, self))
+        results.commit = self.commit
+        if self.checked_out:
+            results.name = current_branch() or WORKSPACE
+            results.commit = git("rev-parse", "--verify", "--quiet", "HEAD")
         with suppress(ValueError):  # a damaged ledger costs only the durations
             results.seconds = seconds_spent(Folder(self._local(self.out)), [*self.stages])
         return results
@@ -88,17 +90,19 @@ class _Revision:
             if stage.outs and (command := STAGE_COMMAND.search(str(stage.cmd))):
                 home = os.path.relpath(stage.wdir, self.repo.root_dir)
                 projects.setdefault(home, {})[command[1]] = stage
-        here = Path.cwd().relative_to(Repo.find_root())
+        here = Path.cwd().relative_to(self.root)
         near = [projects[str(home)] for home in (here, *here.parents) if str(home) in projects]
         if not near and len(projects) != 1:
             raise DvcException(f"it has {len(projects)} pipelines of coterie's, and none here")
         return (near or [*projects.values()])[0]
 
     def _fetch_from_remote(self) -> None:
-        if not all(map(self._is_stored, self.outputs.values())):
+        """Only our outputs: the revision may hold much else."""
+        absent = [path for path, out in self.outputs.items() if not self._is_stored(out)]
+        if targets := [os.path.relpath(self._local(path)) for path in absent]:
             with suppress(DvcException), Repo() as local:
                 # Left to itself, DVC resolves a relative remote of another revision from "/".
-                local.fetch(revs=[self.name], config={"remote": self.repo.config["remote"]})
+                local.fetch(targets, revs=[self.commit], config={"remote": local.config["remote"]})
 
     def _is_stored(self, out: Any) -> bool:
         return self.checked_out or not (out.use_cache and out.changed_cache())
@@ -163,7 +167,7 @@ class _Revision:
         return self.files.open(self._inside(path))
 
     def _local(self, path: str | Path) -> Path:
-        return Path(Repo.find_root(), self.home, path)
+        return self.root / self.home / path
 
     def _inside(self, path: str | Path) -> str:
         return Path(os.path.normpath(Path("/", self.home, path))).as_posix()
