@@ -17,7 +17,9 @@ def solve(path):
         answers = answers[:, :, 1]
     kind = "binary" if answers.ndim == 2 else "multiclass"
     members = list(np.ascontiguousarray(answers.swapaxes(0, 1)))
-    metric = "roc_auc_ovr_macro" if (sys.argv[2], kind) == ("roc_auc", "multiclass") else sys.argv[2]
+    metric = (
+        "roc_auc_ovr_macro" if (sys.argv[2], kind) == ("roc_auc", "multiclass") else sys.argv[2]
+    )
     selection = EnsembleSelection(rounds, kind, get_metric(metric, kind))
     start = time.perf_counter()
     selection.fit(members, y)

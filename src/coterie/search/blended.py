@@ -19,10 +19,12 @@ from coterie.search.result import Selection
 from coterie.voting.answers import Rows, as_codes
 from coterie.voting.blending import Blender
 from coterie.voting.blending.cascade import with_stages
+from coterie.voting.blending.forward import PRICE
 from coterie.voting.combiners import Blend, Combiner
 from coterie.voting.metrics.accuracy import ACCURACY
 
-EARLY_EXIT_SPARSITY = 0.5  # a member that few rows ask for costs little, but may still overfit
+# A member that few rows ask for costs little, but it must still add more than chance would.
+EARLY_EXIT_PRICE = PRICE._replace(share=PRICE.share / 20)
 
 
 class _Step(NamedTuple):
@@ -34,8 +36,8 @@ class _Step(NamedTuple):
 
 class Blended(Selection):
     def __init__(self, task: Task) -> None:
-        sparsity = EARLY_EXIT_SPARSITY if task.early_exit else 1.0
-        self._blender = blender = Blender(task.rows, task.metric, task.budget, sparsity)
+        price = EARLY_EXIT_PRICE if task.early_exit else PRICE
+        self._blender = blender = Blender(task.rows, task.metric, task.budget, price)
         calibrated = blender.calibrated(blender.best.chosen)
         shift = blender.shift(calibrated)
         self._whole = blend = calibrated.shifted(shift)

@@ -8,7 +8,7 @@ import numpy as np
 
 from coterie.arrays import Array
 
-_FLAT_SHARE = 0.75  # of an average member's charge, which even a free member pays
+_LEAST_CHARGE = 0.5  # even a free member must gain more than chance would
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,8 @@ class Budget:
     @cached_property
     def charges(self) -> Array:
         """How much each member must gain, as a multiple of what one of average cost must."""
-        affordable = self.costs[self.costs <= self.max_cost]
-        if not affordable.any():
-            return np.where(self.costs > 0, 1.0, _FLAT_SHARE)
-        return _FLAT_SHARE + (1 - _FLAT_SHARE) * self.costs / affordable.mean()
+        average = self.costs[self.costs <= self.max_cost].mean()
+        return np.maximum(self.costs / (average or 1), _LEAST_CHARGE)
 
     def cost(self, ensembles: Array) -> Array:
         """The cost of each of (ensembles, members) votes. A member is paid for once."""

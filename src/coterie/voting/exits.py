@@ -13,6 +13,7 @@ from coterie.voting.combiners.base import leads, softmax
 _GROWTH = 1.2  # of the number of members asked, from one stage to the next
 _POWERS = (0.0, 0.25, 0.5)  # tried, of the votes cast, to which the gaps are proportional
 _LOG_SHARPNESSES = np.linspace(-7, 3, 51)
+_TAIL_ROWS = 30
 _MOST_ROWS = 5_000  # to fit one temperature
 
 
@@ -24,12 +25,30 @@ def gaps_within(allowance: float, ahead: Array, changed: Array, shape: Array) ->
     gaps that change k of them change (k + 1) / (n + 1) of new rows (conformal risk control). Where
     even k = 0 is too many, the gaps widen as an exponential tail would have it.
     """
-    needs = np.sort((ahead * changed / shape[:, None]).max(axis=0))[::-1]
+    needs = _needs(ahead, changed, shape)
     expected = allowance * (len(needs) + 1)
     if expected >= 1:
         return shape * needs[int(expected) - 1] * (1 + 1e-9)
-    typical = (needs.sum() + 1) / (np.count_nonzero(needs) + 1)
-    return shape * (needs[0] - typical * np.log(expected))
+    return shape * (needs[0] - _tail(needs, _TAIL_ROWS)[2] * np.log(expected))
+
+
+def rough_gaps(allowance: float, ahead: Array, changed: Array, shape: Array) -> Array:
+    """The same from a fitted tail, to compare plans by: the luck of one row would pick a plan."""
+    needs = _needs(ahead, changed, shape)
+    expected = allowance * (len(needs) + 1)
+    count, start, scale = _tail(needs, max(_TAIL_ROWS, int(2 * expected)))
+    return shape * max(start + scale * np.log((count + 1) / expected), 0)
+
+
+def _needs(ahead: Array, changed: Array, shape: Array) -> Array:
+    """For each row, falling: the multiple of `shape` that keeps its label."""
+    return np.sort((ahead * changed / shape[:, None]).max(axis=0))[::-1]
+
+
+def _tail(needs: Array, most: int) -> tuple[int, float, float]:
+    """How many of the greatest needs make the tail, where it starts, and their mean excess."""
+    count = min(most, np.count_nonzero(needs), len(needs) - 1)
+    return count, needs[count], ((needs[:count] - needs[count]).sum() + 1) / (count + 1)
 
 
 def exit_stages(ahead: Array, gaps: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from coterie.arrays import Array
 from coterie.voting.answers import Rows, are_codes
-from coterie.voting.blending.forward import Forward
+from coterie.voting.blending.forward import PRICE, Forward, Price
 from coterie.voting.blending.likelihood import Fit, Likelihood
 from coterie.voting.blending.threshold import bias_shift
 from coterie.voting.budget import Budget
@@ -17,6 +17,8 @@ from coterie.voting.combiners import Blend
 from coterie.voting.metrics import Metric, metric_of
 
 SAMPLE_ROWS = 20_000  # enough to tell whether a member pays; the weights are fitted on all rows
+FLOOR = 0.01  # times a class's share of the rows, is added to its probabilities
+_OTHER_FLOORS = (0.05, 10.0)  # multiples of that, for very sharp or overconfident members
 _NEXT_CEILING = 0.7  # as a share of the cost of the dearest member of the last blend
 
 
@@ -36,7 +38,8 @@ def fit_blend(
     """
     _, n_members, n_classes = probabilities.shape
     rows = Rows(probabilities, truth, n_classes, weights, groups).weighing()
-    blender = Blender(rows, metric_of(metric), Budget(np.ones(n_members), n_members), sparsity)
+    price = Price(sparsity * PRICE.evidence, sparsity * PRICE.share)
+    blender = Blender(rows, metric_of(metric), Budget(np.ones(n_members), n_members), price)
     return blender.finish(blender.best.chosen)
 
 
@@ -57,7 +60,7 @@ class Blender:
     rows: Rows
     metric: Metric
     budget: Budget
-    sparsity: float = 1.0
+    price: Price = PRICE
 
     @cached_property
     def sample(self) -> Rows:
@@ -65,7 +68,8 @@ class Blender:
 
     @cached_property
     def forward(self) -> Forward:
-        return Forward(Likelihood(self.sample), self.budget, self.sparsity)
+        shares = (self.rows.class_totals + 1) / (len(self.rows) + self.rows.n_classes)
+        return Forward(Likelihood(self.sample, FLOOR * shares), self.budget, self.price)
 
     def paths(self) -> Iterator[Path]:
         """The path through the whole pool, then through its ever cheaper members."""
@@ -90,11 +94,20 @@ class Blender:
     def calibrated(self, fit: Fit) -> Blend:
         """The most likely blend of a fit's members, on all rows."""
         members, order = np.array(fit.members, np.intp), np.argsort(fit.members)
+
+        def refitted(rows: Rows, floors: Array) -> Fit:
+            likelihood = Likelihood(rows.of_members(members), floors)
+            return likelihood.fit(tuple(range(len(members))), fit.values)
+
+        floors = usual = self.forward.likelihood.floors
+        to_beat = fit.loss - PRICE.evidence / 2
+        for multiple in _OTHER_FLOORS:
+            if (other := refitted(self.sample, multiple * usual)).loss < to_beat:
+                fit, floors, to_beat = other, multiple * usual, other.loss
         if self.sample is not self.rows:
-            everywhere = Likelihood(self.rows.of_members(members))
-            fit = everywhere.fit(tuple(range(len(members))), fit.values)
+            fit = refitted(self.rows, floors)
         coefficients = fit.coefficients[None, order]
-        return Blend(members[order], self.rows.n_classes, coefficients, fit.biases[None])
+        return Blend(members[order], self.rows.n_classes, floors, coefficients, fit.biases[None])
 
     def finish(self, fit: Fit) -> Blend:
         """The calibrated blend, shifted to suit the metric."""

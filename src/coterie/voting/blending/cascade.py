@@ -4,7 +4,8 @@ A stage is a blend of the members asked so far, fitted to the whole blend's prob
 calibrates it as well, with less noise than the true classes would.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,7 @@ from coterie.voting.blending.likelihood import Likelihood
 from coterie.voting.budget import Budget
 from coterie.voting.combiners import Blend
 from coterie.voting.combiners.base import leads
-from coterie.voting.exits import exit_stages, gaps_within
+from coterie.voting.exits import exit_stages, gaps_within, rough_gaps
 
 MOST_STAGES = 4  # before the whole blend
 _OUTSIDERS = 10  # how many members that the whole blend doesn't use are tried
@@ -27,14 +28,14 @@ def with_stages(blend: Blend, shift: Array, rows: Rows, budget: Budget, allowanc
     """A calibrated blend with early stages, and with `shift` added to the biases of all."""
     planner = _Planner(blend, shift, rows[:: len(rows) // SAMPLE_ROWS + 1], budget, allowance)
     stages = planner.stages(planner.plan())
-    gaps = planner.gaps(stages, rows)[0]
+    gaps = planner.gaps(stages, rows, gaps_within)[0]
     stages.append(planner.whole)
     members = np.unique(np.concatenate([stage.members for stage in stages]))
     coefficients = np.zeros((len(stages), len(members)))
     for own, stage in zip(coefficients, stages, strict=True):
         own[members.searchsorted(stage.members)] = stage.coefficients[0]
     biases = np.concatenate([stage.biases for stage in stages])
-    return Blend(members, blend.n_classes, coefficients, biases, gaps)
+    return Blend(members, blend.n_classes, blend.floors, coefficients, biases, gaps)
 
 
 @dataclass
@@ -73,7 +74,9 @@ class _Planner:
     def stages(self, plan: list[int]) -> list[Blend]:
         return [self._stage(frozenset(plan[: at + 1])) for at in range(len(plan))]
 
-    def gaps(self, stages: list[Blend], rows: Rows) -> tuple[Array, Array]:
+    def gaps(
+        self, stages: list[Blend], rows: Rows, rule: Callable[..., Array]
+    ) -> tuple[Array, Array]:
         """The stages' gaps, and the stage at which each row is then answered."""
         if not stages:
             return np.zeros(0), np.zeros(len(rows), np.intp)
@@ -85,20 +88,24 @@ class _Planner:
         changed = np.argmax(early, axis=2) != last.argmax(axis=1)
         # A stage that is wrong by wider leads needs a wider gap.
         shape = ((ahead * changed).sum(axis=1) + 0.5) / (changed.sum(axis=1) + 1)
-        gaps = gaps_within(self.allowance, ahead, changed, shape)
+        gaps = rule(self.allowance, ahead, changed, shape)
         return gaps, exit_stages(ahead, gaps)
 
     def _mean_cost(self, plan: list[int]) -> float:
         costs = self.budget.costs
         everyone = np.union1d(self.blend.members, plan).astype(np.intp)
         spent = np.r_[costs[plan].cumsum(), costs[everyone].sum()]
-        return spent[self.gaps(self.stages(plan), self.rows)[1]].mean()
+        return spent[self.gaps(self.stages(plan), self.rows, rough_gaps)[1]].mean()
 
     def _stage(self, members: frozenset[int]) -> Blend:
         if members not in self._stages:
             fit = self._likelihood.fit(tuple(sorted(members)))
-            values = fit.coefficients[None], (fit.biases + self.shift)[None]
-            self._stages[members] = Blend(np.array(fit.members), self.blend.n_classes, *values)
+            self._stages[members] = replace(
+                self.blend,
+                members=np.array(fit.members),
+                coefficients=fit.coefficients[None],
+                biases=(fit.biases + self.shift)[None],
+            )
         return self._stages[members]
 
     def _worth_trying(self) -> list[int]:
@@ -111,4 +118,4 @@ class _Planner:
 
     @cached_property
     def _likelihood(self) -> Likelihood:
-        return Likelihood(self.rows, self.blend.apply(self.rows.answers))
+        return Likelihood(self.rows, self.blend.floors, self.blend.apply(self.rows.answers))

@@ -1,6 +1,7 @@
 """Floating forward selection (Pudil, Novovicova and Kittler, 1994) of a blend's members."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,21 +9,26 @@ from coterie.arrays import Array
 from coterie.voting.blending.likelihood import LEAST, Fit, Likelihood
 from coterie.voting.budget import Budget
 
-EVIDENCE = 2.0  # the log-likelihood that a member must add; chance adds less
-SHARE = 3e-4  # of the loss, per member, that the next must remove however many rows there are
 SHORTLIST = 3  # of the newcomers that look best, how many are fitted
+
+
+class Price(NamedTuple):
+    """What a member must add to the log-likelihood: the greater of two amounts."""
+
+    evidence: float  # more than chance would add
+    share: float  # of the loss, times the ensemble's size, which keeps it small on many rows
+
+
+PRICE = Price(evidence=2.0, share=3e-4)
 
 
 @dataclass(frozen=True)
 class Forward:
-    """Adds members for as long as they pay, and drops those that later ones make needless.
-
-    `sparsity` scales what a member must add.
-    """
+    """Adds members for as long as they pay, and drops those that later ones make needless."""
 
     likelihood: Likelihood
     budget: Budget
-    sparsity: float
+    price: Price
 
     def path(self, allowed: Array, size: int | None = None) -> tuple[list[Fit], int]:
         """The best blend found of each size from the `allowed` members, and the size that pays.
@@ -49,7 +55,9 @@ class Forward:
         return fit.loss + price * self.budget.charges[list(fit.members)].sum()
 
     def _price(self, fit: Fit, design_effect: float = 1.0) -> float:
-        return self.sparsity * max(EVIDENCE * design_effect, SHARE * len(fit.members) * fit.loss)
+        return max(
+            self.price.evidence * design_effect, self.price.share * len(fit.members) * fit.loss
+        )
 
     def _pays(self, fit: Fit, grown: Fit) -> bool:
         price = self._price(grown, self.likelihood.design_effect(fit, grown))

@@ -10,10 +10,9 @@ import numpy as np
 
 from coterie.arrays import Array
 from coterie.voting.answers import Rows, are_codes, as_probabilities
-from coterie.voting.combiners.base import FLOOR
 
 RIDGE = 1.0  # on each coefficient
-BIAS_RIDGE = 1.0
+BIAS_RIDGE = 5.0  # members are mostly near calibrated
 LEAST = 1e-6  # a coefficient's lower bound: above 0, so that a blend of useless members has shares
 _CLOSE_ENOUGH = 0.01  # of log-likelihood left to gain
 _MOST_STEPS = 50
@@ -39,10 +38,10 @@ class Fit(NamedTuple):
 class Likelihood:
     """Of the rows' true classes, or else of (rows, classes) `targets`."""
 
-    def __init__(self, rows: Rows, targets: Array | None = None) -> None:
+    def __init__(self, rows: Rows, floors: Array, targets: Array | None = None) -> None:
         if targets is None:
             targets = rows.truth[:, None] == np.arange(rows.n_classes)
-        self.features = _log_odds(rows)
+        self.floors, self.features = floors, _log_odds(rows, floors.astype(np.float32))
         self.targets = np.ascontiguousarray(targets[:, 1:].T, np.float32)
         self.weights = rows.row_weights.astype(np.float32)
         self.groups = rows.groups
@@ -155,7 +154,7 @@ class Likelihood:
         return [slice(start, start + step) for start in range(0, len(self.features), step)]
 
 
-def _log_odds(rows: Rows) -> Array:
+def _log_odds(rows: Rows, floors: Array) -> Array:
     """(members, classes - 1, rows): the log of each class's probability over the first's."""
     features = np.empty((rows.n_members, rows.n_classes - 1, len(rows)), np.float32)
     step = _CELLS_AT_ONCE // (rows.n_members * rows.n_classes) + 1
@@ -163,10 +162,10 @@ def _log_odds(rows: Rows) -> Array:
         some = rows.answers[start : start + step]
         if some.ndim == 2 and not are_codes(some):
             second = some.astype(np.float32, copy=False).T[:, None]
-            odds = (second + FLOOR) / (1 - second + FLOOR)
+            odds = (second + floors[1]) / (1 - second + floors[0])
         else:
             shares = as_probabilities(some, rows.n_classes, np.float32).transpose(1, 2, 0)
-            odds = (shares[:, 1:] + FLOOR) / (shares[:, :1] + FLOOR)
+            odds = (shares[:, 1:] + floors[1:, None]) / (shares[:, :1] + floors[0])
         features[:, :, start : start + step] = np.log(odds)
     return features
 

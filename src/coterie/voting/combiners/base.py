@@ -12,7 +12,6 @@ from coterie.voting.answers import as_codes, as_probabilities
 
 Ask = Callable[[int, Array | slice], Array]
 EVERY_ROW = slice(None)
-FLOOR = 0.002  # added to a probability before its log, so that no member has a veto
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ import numpy as np
 from coterie.arrays import Array
 from coterie.voting.combiners.base import (
     EVERY_ROW,
-    FLOOR,
     Ask,
     Combiner,
     leads,
@@ -26,6 +25,8 @@ class Blend(Combiner):
 
     Attributes
     ----------
+    floors : (classes,)
+        Added to the probabilities before their logs, so that no member has a veto.
     coefficients : (stages, members)
         A stage doesn't ask a member whose coefficient is 0.
     biases : (stages, classes)
@@ -34,10 +35,10 @@ class Blend(Combiner):
 
     kind = "blend"
 
+    floors: Array
     coefficients: Array
     biases: Array
     gaps: Array = field(default_factory=no_values)
-    floor: float = FLOOR
 
     @property
     def weights(self) -> Array:
@@ -60,7 +61,9 @@ class Blend(Combiner):
             for at, coefficient in enumerate(coefficients):
                 if coefficient:
                     if at not in logs:
-                        logs[at] = np.log(np.add(ask(at, rows), self.floor, dtype=float, order="C"))
+                        logs[at] = np.log(
+                            np.add(ask(at, rows), self.floors, dtype=float, order="C")
+                        )
                     total = total + coefficient * logs[at]
             scores[rows] = total
             if stage == len(self.gaps) or not (doubt := leads(total) <= self.gaps[stage]).any():

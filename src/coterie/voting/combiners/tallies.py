@@ -8,7 +8,6 @@ import numpy as np
 from coterie.arrays import Array
 from coterie.voting.combiners.base import (
     EVERY_ROW,
-    FLOOR,
     Ask,
     Combiner,
     leads,
@@ -17,6 +16,7 @@ from coterie.voting.combiners.base import (
     softmax,
 )
 
+_FLOOR = 1e-3  # added to a mean before its log
 _BALLOTS_AT_ONCE = 2**17  # rows x members
 _ROWS_WORTH_A_LOOK = 64  # with fewer, to look for settled votes takes longer than it saves
 
@@ -122,4 +122,4 @@ class Mean(Tally):
         return totals
 
     def evidence(self, totals: Array) -> Array:
-        return np.log(totals / totals.sum(axis=1, keepdims=True) + FLOOR)
+        return np.log(totals / totals.sum(axis=1, keepdims=True) + _FLOOR)
