@@ -7,8 +7,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import validate_data
+
+from coterie.voting.metrics import METRICS
 
 AUTOGLUON_PYTHON = os.environ.get("AUTOGLUON_PYTHON", ".venv-autogluon/bin/python")
 
@@ -79,3 +82,21 @@ def autogluon(problems, metric="accuracy"):
             [AUTOGLUON_PYTHON, script, folder, metric], stdout=subprocess.PIPE, check=True
         )
     return json.loads(output.stdout)
+
+
+def hill_climbing(probabilities, y, metric):
+    """The members' weights by the `hill-climbing` package, in steps of 0.05.
+
+    It blends columns, so each member's probabilities of all classes go into one.
+    """
+    from hill_climbing import Climber
+
+    n_rows, n_members, n_classes = probabilities.shape
+    table = pd.DataFrame(probabilities.swapaxes(1, 2).reshape(-1, n_members)).rename(columns=str)
+
+    def loss(_, column):
+        return METRICS[metric].loss(y, np.asarray(column).reshape(n_rows, n_classes))
+
+    climber = Climber("minimize", loss, precision=0.05, verbose=False, n_jobs=1)
+    history = climber.fit(table, y.repeat(n_classes)).history
+    return np.bincount(history["model"].astype(int), history["coef"], n_members)

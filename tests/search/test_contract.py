@@ -38,6 +38,9 @@ def test_history_candidates_and_choice_are_true(method, most):
         np.testing.assert_allclose(history[["accuracy", "ambiguity"]], expected)
     validated = [plain_scores(*VALIDATION, votes)[0] for votes in result.ensembles]
     np.testing.assert_allclose(candidates["validation_accuracy"], validated)
+    assert set(candidates["members"]) <= set(history["members"])
+    if method == "margin":  # which stops where members no longer pay
+        return
     best = candidates.sort_values(
         ["validation_accuracy", "cardinality"], ascending=[False, True]
     ).iloc[0]
@@ -45,7 +48,6 @@ def test_history_candidates_and_choice_are_true(method, most):
         validated[candidates["chosen"].argmax()],
         result.support.sum(),
     )
-    assert set(candidates["members"]) <= set(history["members"])
 
 
 @every_method

@@ -80,6 +80,23 @@ def test_margin_returns_every_size_and_prefers_members_that_complement():
     assert result.names == [0, 4, 5]
 
 
+def test_margin_stops_early_however_large_the_pool():
+    result = select(*noisy_votes(500, 600, 4), random_state=0)
+    assert 10 < len(result.names) <= 50
+    assert len(result.history) <= 100
+
+
+def test_margin_goes_on_while_members_pay():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=3000)
+    weak = y[:, None] ^ (rng.random((3000, 90)) < 0.42)
+    assert len(select(weak, y, random_state=0).names) > 70
+
+
+def test_margin_keeps_one_of_many_copies():
+    assert len(select(P[:, [0] * 40], Y, random_state=0).names) == 1
+
+
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), min_size=1, max_size=60))
 def test_fronts_equal_pymoos(pairs):
     points = np.array(pairs, float)

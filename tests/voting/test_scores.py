@@ -57,6 +57,14 @@ def test_balanced_accuracy():
     np.testing.assert_allclose(1 - votes.score(ensembles).loss, expected)
 
 
+def test_accuracy_is_the_same_beside_any_metric():
+    predictions, y = noisy_votes(3000, 9, 3, error=0.05)
+    plain, balanced = (Votes(predictions, y, metric=name) for name in ("f1", "balanced_accuracy"))
+    expected = [plain_scores(predictions, y, mask)[0] for mask in random_ensembles(9)]
+    for votes in plain, balanced:
+        np.testing.assert_allclose(votes.score(random_ensembles(9)).accuracy, expected)
+
+
 @given(st.integers(20, 200), st.integers(1, 9), st.integers(2, 4), st.sampled_from([1, 3]))
 def test_averages_equal_numpy(samples, members, classes, most_votes):
     y = np.arange(samples) % classes

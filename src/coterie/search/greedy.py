@@ -13,7 +13,8 @@ def search(problem: Problem) -> Array:
     budget, singles = problem.budget, np.eye(problem.n_members, dtype=np.uint8)
     votes, alone = np.zeros(problem.n_members, np.uint8), np.zeros(problem.n_members)
     prices = np.zeros(problem.n_members) if problem.costs is None else _prices(problem.costs)
-    prefixes, losses = [], []
+    prefixes: list[Array] = []
+    losses = []
     for _ in range(problem.rounds):
         eligible = np.flatnonzero((votes > 0) | budget.room_for(np.flatnonzero(votes)))
         trials = votes + singles[eligible]

@@ -75,7 +75,7 @@ def rows_of(
     groups: Any = None,
 ) -> Rows:
     answers, truth = layout.answers(predictions, what=what), layout.codes(y, "y")
-    if truth.shape != answers.shape[:1]:
+    if truth.shape != answers.shape[:1] or not len(truth):
         raise ValueError(f"{what} have {len(answers)} rows, but y has shape {truth.shape}")
     if groups is not None:
         if np.shape(groups) != truth.shape:

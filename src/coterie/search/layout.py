@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
+from coterie.checks import require_pool_size
 from coterie.data.labels import CODE, encode_labels
-from coterie.search.methods import all_certain
-from coterie.voting.answers import as_probabilities, require_few_members
+from coterie.voting.answers import as_probabilities, only_votes
 
 _FORMS = (
     "predictions must be (samples, members) labels or probabilities of the second class, "
@@ -69,7 +69,8 @@ class Layout:
         places = {label: at for at, label in enumerate(self.classes.tolist())}
         if unknown := [label for label in found.tolist() if label not in places]:
             raise ValueError(f"{what} has labels that are none of the classes: {unknown[:5]}")
-        return np.array([places[label] for label in found.tolist()], CODE)[codes]
+        known = [places[label] for label in found.tolist()]
+        return codes if known == list(range(len(known))) else np.array(known, CODE)[codes]
 
     def _probabilities(self, table: Array) -> Array:
         n_classes = len(self.classes)
@@ -91,7 +92,8 @@ class Layout:
         ]
         if len(lengths := {len(part) for part in parts}) > 1:
             raise ValueError(f"the members have different numbers of rows: {sorted(lengths)}")
-        if labels.any() != labels.all() or len({part.ndim for part in parts}) > 1:
+        # Labels need one number per row. So do two classes, where a code is a probability too.
+        if any(part.ndim == 3 for part in parts):
             parts = [as_probabilities(part, len(self.classes)) for part in parts]
         return np.concatenate(parts, axis=1)
 
@@ -110,7 +112,7 @@ def layout_of(sets: Sequence[tuple[Any, Any]], classes: Any) -> Layout:
         if predictions.ndim not in (2, 3):
             raise ValueError(f"{_FORMS}, not of shape {predictions.shape}")
     n_members = predictions.shape[1] if names is None else len(names)
-    require_few_members(n_members)
+    require_pool_size(n_members)
     tables = [predictions] if names is None else [_column(predictions[n])[:, None] for n in names]
     if not tables or any(0 in table.shape or table.ndim > 3 for table in tables):
         raise ValueError(f"{_FORMS}, with a member and a row at least")
@@ -150,10 +152,10 @@ def _are_labels(table: Array, classes: Any) -> bool:
     """Floats are labels only if whole, and 0.0 and 1.0 only if the classes allow it."""
     if table.ndim == 3 or table.dtype.kind != "f":
         return table.ndim == 2
-    if not all((some == np.rint(some)).all() for some in (table[:64], table)):
+    if any((some % 1 > 0).any() for some in (table[:64], table)):
         return False
     known = set(np.asarray(classes).tolist())
-    return len(known) > 2 or not all_certain(table) or set(np.unique(table).tolist()) <= known
+    return len(known) > 2 or not only_votes(table) or set(np.unique(table).tolist()) <= known
 
 
 def _columns(found: Array, classes: Any, widths: list[int]) -> Array:

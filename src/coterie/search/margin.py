@@ -4,8 +4,6 @@ It stops where more members no longer pay. The best size on held-out rows is mos
 overrule that size only on clear evidence.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from coterie.arrays import Array
@@ -15,6 +13,7 @@ SWAP_SIZES = 32  # larger ensembles only grow: one member hardly matters there
 SWAP_TRIES = 4  # of the least useful members
 PRICE = 0.006  # the share of the smooth loss that a member must be seen to remove
 EXPECTED_PRICE = 0.0009  # the share of a member's error that one more must be expected to remove
+FEW = 3  # so few members barely fit the search rows, so all rows may judge them
 PATIENCE = 10  # sizes tried past the one that pays
 
 
@@ -32,31 +31,34 @@ def search(problem: Problem) -> Array:
         ensembles.append(mask.copy())
         losses.append(loss)
         expected.append(_expected_to_pay(problem, mask))
-        if len(ensembles) >= _size_that_pays(problem, losses, expected) + PATIENCE:
+        if len(ensembles) >= max(_sizes_that_pay(problem, losses, expected)) + PATIENCE:
             break
     return np.array(ensembles)
 
 
 def choose(ensembles: Array, problem: Problem, check: Problem) -> int:
-    """The place of the size that pays, unless a smaller one is faultless or clearly better."""
+    """The place of the size that pays, unless a few members do as well, or fewer clearly better."""
     masks = ensembles > 0
-    losses = [_loss(problem, mask) for mask in masks]
-    expected = [_expected_to_pay(problem, mask) for mask in masks]
-    masks = masks[: _size_that_pays(problem, losses, expected)]
-    faultless = (problem.scorer.score(masks).loss == 0) & (check.scorer.score(masks).loss == 0)
-    if faultless.any():
-        return int(faultless.argmax())
-    held = np.array([_loss(check, mask) for mask in masks])
-    one_row = 1 / check.scorer.n_samples
-    noise = np.sqrt(abs(held[-1]) * one_row) + one_row
-    return int(held.argmin()) if held.min() < held[-1] - noise else len(masks) - 1
+    losses, held = (np.array([_loss(own, mask) for mask in masks]) for own in (problem, check))
+    pays = [_expected_to_pay(problem, mask) for mask in masks]
+    seen, size = _sizes_that_pay(problem, losses.tolist(), pays)
+    if seen > size and held[seen - 1] < held[size - 1]:  # a large pool can fit few rows for ever
+        size = seen
+    scorers, few = (problem.scorer, check.scorer), min(FEW, size)
+    measured = np.sum([own.n_samples * own.score(masks[:size]).loss for own in scorers], axis=0)
+    if measured[:few].min() <= measured[-1]:
+        return int(measured[:few].argmin())
+    # Chance moves the loss by about its square root in rows; less between two large ensembles.
+    one_row, unlike = 1 / check.scorer.n_samples, np.sqrt(1 / np.arange(1, size + 1) - 1 / size)
+    noise = (np.sqrt(abs(held[size - 1]) * one_row) + one_row) * np.minimum(6 * unlike, 1)
+    return int((held[:size] + noise).argmin())
 
 
-def _size_that_pays(problem: Problem, losses: Sequence[float], expected: Sequence[bool]) -> int:
-    """Few rows show a gain only for the first members, so some more are taken on expectation."""
+def _sizes_that_pay(problem: Problem, losses: list[float], pays: list[bool]) -> tuple[int, int]:
+    """As seen on the search rows, and as expected: few rows show only the first members' gain."""
     seen = int(np.argmin(losses)) + 1
-    trusted = expected[: int(2 * seen / problem.sparsity)]
-    return max([seen, *(size for size, pays in enumerate(trusted, 1) if pays)])
+    trusted = pays[: 1 + int(2 * (seen - 1) / problem.sparsity**0.5)]
+    return seen, max((size for size, own in enumerate(trusted, 1) if own), default=1)
 
 
 def _expected_to_pay(problem: Problem, mask: Array) -> bool:
@@ -72,7 +74,9 @@ def _losses(problem: Problem, mask: Array, step: int, asked: Array) -> Array:
         losses = losses + problem.scorer.score(mask ^ (asked[:, None] == np.arange(len(mask)))).loss
     charges = problem.budget.charges
     price = problem.sparsity * PRICE * (charges[mask].sum() + step * charges[asked])
-    return losses + np.abs(losses) * np.expm1(price)
+    # A share of a loss that is all but gone would be no price at all.
+    least = EXPECTED_PRICE / PRICE * problem.scorer.errors.min()
+    return losses + np.maximum(np.abs(losses), least) * np.expm1(price)
 
 
 def _loss(problem: Problem, mask: Array) -> float:

@@ -1,13 +1,13 @@
 """The searches by name. To add one, write a module with `search(problem)` and list it here.
 
 `search` returns its candidates. The best on the choice rows wins, unless the module has its own
-`choose`. The blend is fitted rather than searched for, and has no such module.
+`choose`. The blend is fitted rather than searched for, and has a module of another kind.
 """
 
 from typing import Any, NamedTuple
 
 from coterie.arrays import Array
-from coterie.voting.answers import are_codes
+from coterie.voting.answers import only_votes
 
 
 class Method(NamedTuple):
@@ -36,12 +36,7 @@ def default_method(answers: Array, metric: Any = None) -> str:
     """
     if getattr(metric, "name", metric) == "log_loss":
         return "blend"
-    return "margin" if are_codes(answers) or all_certain(answers) else "blend"
-
-
-def all_certain(shares: Array) -> bool:
-    """Whether every probability is 0 or 1. The first rows usually tell."""
-    return all(((some == 0) | (some == 1)).all() for some in (shares[:64], shares))
+    return "margin" if only_votes(answers) else "blend"
 
 
 def split_name(name: str) -> tuple[str, str]:

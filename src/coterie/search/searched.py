@@ -17,9 +17,9 @@ from coterie.search.result import Selection
 from coterie.voting.answers import Rows, are_codes, as_probabilities
 from coterie.voting.averages import Averages
 from coterie.voting.combiners import Combiner, Tally, mean, vote
-from coterie.voting.exits import with_stops
 from coterie.voting.metrics import Metric
 from coterie.voting.scores import Scorer
+from coterie.voting.stops import with_stops
 from coterie.voting.votes import Votes
 
 EARLY_EXIT_SPARSITY = 0.03  # a voter that few rows ask for costs next to nothing
@@ -53,7 +53,7 @@ class Searched(Selection):
         self._chosen = int(choose(ensembles, problem, check) if choose else best)
         tally = _tally(ensembles[self._chosen], task.rows)
         if task.early_exit:
-            tally = with_stops(tally, task.all_rows, budget.costs, task.early_exit)
+            tally = with_stops(tally, task.all_rows, sets[1], budget.costs, task.early_exit)
         super().__init__(method, task, tally)
 
     @cached_property

@@ -29,7 +29,7 @@ def select(
     metric: Any = "accuracy",
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    cv: Any = 5,
+    cv: Any = None,
     validation: tuple[Any, ...] | None = None,
     max_members: int | None = None,
     costs: Any = None,
@@ -66,9 +66,9 @@ def select(
         Only their ratios matter.
     groups : (samples,) labels, optional
         Rows of one group stay on one side of every internal split.
-    cv : int, scikit-learn splitter, or list of (train, test) rows
-        The folds of the blend's `validation_loss`. A search chooses on the test rows of the last
-        split; given a number, on a stratified third of the rows.
+    cv : int, scikit-learn splitter, or list of (train, test) rows, optional
+        The folds of the blend's `validation_loss`; five by default. A search chooses on the test
+        rows of the last split, or else on a stratified third of the rows.
     validation : (predictions, y) or (predictions, y, sample_weight), optional
         Rows to use instead of those splits. A search chooses on them; the blend only reports.
     max_members : int, optional
@@ -114,7 +114,7 @@ def select(
         layout,
         rows.weighing(),
         held and held.weighing(),
-        Splitter(cv, rows, groups, rng),
+        Splitter(5 if cv is None else cv, rows, groups, rng),
         metric_of(metric, layout.classes),
         budget_of(layout.names, costs, max_members, max_cost),
         costs is not None,

@@ -10,7 +10,7 @@ import pandas as pd
 from coterie.arrays import Array
 from coterie.checks import require_count
 from coterie.data.splits import Fold, folds, stratified_parts
-from coterie.voting.answers import Rows, are_codes
+from coterie.voting.answers import Rows, only_votes
 
 CHOICE_SHARE = 1 / 3  # of the rows, held out when no validation set is given
 _COMMON = 0.02  # answers that this share of the rows get are a kind of row, not copies of one
@@ -60,17 +60,18 @@ class Splitter:
 
 def copies(rows: Rows) -> Array | None:
     """Equal numbers for the rows that seem to be copies: every answer and the class are equal."""
-    flat = rows.answers.reshape(len(rows), -1)
-    digests = pd.util.hash_pandas_object(
-        pd.DataFrame(flat, copy=False), index=False, categorize=False
-    )
-    patterns = pd.factorize(digests.to_numpy() + rows.truth.astype(np.uint64))[0]
-    telling = np.bincount(patterns)[patterns] <= max(5, _COMMON * len(rows))
-    chance = 0.0
-    if are_codes(rows.answers):
-        telling &= (flat != flat[:, :1]).any(axis=1)
-        chance = _CHANCE_REPEATS
-    if len(np.unique(patterns[telling])) >= (1 - chance) * telling.sum():
+    answers = rows.answers
+    table = pd.DataFrame(answers.reshape(len(rows), -1), copy=False)
+    digests = pd.util.hash_pandas_object(table, index=False, categorize=False).to_numpy()
+    patterns = pd.factorize(digests + rows.truth.astype(np.uint64))[0]
+    # Where the members all agree, or many rows are answered alike, equal answers are no surprise.
+    discord = (answers[:, 1:] != answers[:, :-1]).reshape(len(rows), -1).sum(axis=1)
+    telling = (discord > 0) & (np.bincount(patterns)[patterns] <= max(5, _COMMON * len(rows)))
+    witnesses, chance = telling, 0.0
+    if telling.any() and only_votes(answers):
+        # Labels also repeat by chance, but least on the rows that members disagree on most.
+        witnesses, chance = telling & (discord >= np.median(discord[telling])), _CHANCE_REPEATS
+    if len(np.unique(patterns[witnesses])) >= (1 - chance) * witnesses.sum():
         return None
     return np.where(telling, patterns, len(rows) + np.arange(len(rows)))
 

@@ -12,8 +12,6 @@ import numpy as np
 
 from coterie.arrays import Array
 
-MAX_MEMBERS = 5_000
-
 
 @dataclass(frozen=True)
 class Rows:
@@ -78,11 +76,6 @@ class Rows:
         return replace(self, answers=self.answers[:, members])
 
 
-def require_few_members(count: int) -> None:
-    if count > MAX_MEMBERS:
-        raise ValueError(f"found {count:,} members; the limit is {MAX_MEMBERS:,}")
-
-
 def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
@@ -96,6 +89,12 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
 
 def are_codes(answers: Array) -> bool:
     return answers.ndim == 2 and answers.dtype.kind != "f"
+
+
+def only_votes(answers: Array) -> bool:
+    """Whether all answers are labels, or probabilities of 0 and 1. The first rows usually tell."""
+    parts = answers[:64], answers
+    return are_codes(answers) or all(((some == 0) | (some == 1)).all() for some in parts)
 
 
 def as_codes(answers: Array) -> Array:

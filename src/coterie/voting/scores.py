@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie.arrays import Array
+from coterie.checks import require_pool_size
 from coterie.compiled import in_threads, kernel
-from coterie.voting.answers import require_few_members
 from coterie.voting.metrics import metric_of
 
 MAX_VOTES = 2**15 - 1  # in one weighted ensemble
@@ -35,7 +35,7 @@ class Scorer(ABC):
             raise ValueError(f"predictions must be (samples, members), not {codes.shape}")
         if truth.shape != codes.shape[:1]:
             raise ValueError(f"predictions have {len(codes)} rows, but y has shape {truth.shape}")
-        require_few_members(codes.shape[1])
+        require_pool_size(codes.shape[1])
         self.codes, self.truth, self.weights = np.ascontiguousarray(codes), truth, weights
         self.metric = metric_of(metric)
         self.n_samples, self.n_members = codes.shape

@@ -92,14 +92,6 @@ class Votes(Scorer):
         return slots, n_slots, self.importance[rows]
 
 
-def weighted_votes(codes: Array, weights: Array, n_classes: int) -> Array:
-    """(samples, members) codes to the weight that each class gets, (samples, classes)."""
-    totals = np.zeros((len(codes), n_classes))
-    for member in np.flatnonzero(weights):
-        totals[np.arange(len(codes)), codes[:, member]] += weights[member]
-    return totals
-
-
 @kernel
 def _totals(codes: Array, members: Array, votes: Array, n_classes: int) -> Array:
     totals = np.zeros((len(codes), n_classes))

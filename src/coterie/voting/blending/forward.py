@@ -35,19 +35,22 @@ class Forward:
 
         The path ends one member past that size, or else at `size`.
         """
-        fit, swapped = self.likelihood.fit(()), set()
+        fit = self.likelihood.fit(())
+        seen: list[set[int]] = []  # so that swaps never go in a circle
         path: list[Fit] = []
-        while len(path) != size and (grown := self._grow(fit, allowed)):
-            pruned = self._prune(grown, path)
-            if len(pruned.members) <= len(path) and frozenset(pruned.members) not in swapped:
-                swapped.add(frozenset(pruned.members))
-                path[len(pruned.members) - 1 :] = [pruned]
+        while True:
+            grown = None if len(path) == size else self._grow(fit, allowed)
+            better = self._prune(grown, path) if grown else self._swap(fit, allowed)
+            if better and len(better.members) <= len(path) and set(better.members) not in seen:
+                path[len(better.members) - 1 :] = [better]
+            elif not grown:
+                return path, len(path)
             elif path and size is None and not self._pays(fit, grown):
                 return [*path, grown], len(path)
             else:
                 path.append(grown)
             fit = path[-1]
-        return path, len(path)
+            seen.append(set(fit.members))
 
     def charged_loss(self, fit: Fit, price: float | None = None) -> float:
         """The loss, plus what the members had to add."""
@@ -80,6 +83,18 @@ class Forward:
             firsts = dict.fromkeys(shortlist(-self.likelihood.own_losses()) + shortlist(gains))
             fits = [self.likelihood.fit((at,)) for at in firsts]
         return min(fits, key=lambda own: self.charged_loss(own, price))
+
+    def _swap(self, fit: Fit, allowed: Array) -> Fit | None:
+        """Where there is no room to grow: a better blend without one of the least useful."""
+        if not 1 < len(fit.members) < allowed.sum():
+            return None
+        price, (losses, starts) = self._price(fit), self.likelihood.removals(fit)
+        for at in losses.argsort()[:SHORTLIST]:
+            rest = self.likelihood.fit(fit.members[:at] + fit.members[at + 1 :], starts[at])
+            other = self._grow(rest, allowed & (np.arange(len(allowed)) != fit.members[at]))
+            if other and self.charged_loss(other, price) < self.charged_loss(fit, price):
+                return other
+        return None
 
     def _prune(self, fit: Fit, path: list[Fit]) -> Fit:
         """Drop members for as long as that beats the path's blend of the same size."""

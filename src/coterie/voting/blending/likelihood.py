@@ -95,7 +95,7 @@ class Likelihood:
         spread = np.linalg.inv(self._curvature(self.features[list(fit.members)], fit))
         steps = fit.coefficients / spread.diagonal()[: len(fit.members)]
         values = fit.values - steps[:, None] * spread[: len(steps)]
-        others = ~np.eye(*values.shape, dtype=bool)
+        others = np.eye(len(steps), len(fit.values)) == 0
         return steps * fit.coefficients / 2, values[others].reshape(len(steps), -1)
 
     def own_losses(self) -> Array:
@@ -157,7 +157,7 @@ class Likelihood:
 def _log_odds(rows: Rows, floors: Array) -> Array:
     """(members, classes - 1, rows): the log of each class's probability over the first's."""
     features = np.empty((rows.n_members, rows.n_classes - 1, len(rows)), np.float32)
-    step = _CELLS_AT_ONCE // (rows.n_members * rows.n_classes) + 1
+    step = _CELLS_AT_ONCE // (rows.n_members * rows.n_classes + 1) + 1
     for start in range(0, len(rows), step):
         some = rows.answers[start : start + step]
         if some.ndim == 2 and not are_codes(some):

@@ -16,13 +16,14 @@ from coterie.voting.metrics.base import Metric
 class _Echo(ClassifierMixin, BaseEstimator):
     """The classifier that a scorer wants: its input is its probabilities."""
 
-    classes_: Array
+    def __init__(self, labels: Array) -> None:
+        self.labels, self.classes_ = labels, np.sort(labels)  # scorers expect sorted classes
 
     def predict_proba(self, X: Array) -> Array:
-        return X
+        return X[:, self.labels.argsort()]
 
     def predict(self, X: Array) -> Array:
-        return self.classes_[X.argmax(axis=1)]
+        return self.labels[X.argmax(axis=1)]
 
 
 def from_scorer(scorer: Any, classes: ArrayLike | None, own_names: Collection[str]) -> Metric:
@@ -43,8 +44,5 @@ def _measure(
     scorer: Any, classes: ArrayLike | None, truth: Array, probabilities: Array, weights: Array
 ) -> float:
     labels = np.arange(probabilities.shape[1]) if classes is None else np.asarray(classes)
-    order = labels.argsort()  # scorers take the columns to be in sorted order
-    model = _Echo()
-    model.classes_ = labels[order]
     weighted = {"sample_weight": weights} if (weights != 1).any() else {}
-    return scorer(model, probabilities[:, order], labels[truth], **weighted)
+    return scorer(_Echo(labels), probabilities, labels[truth], **weighted)
