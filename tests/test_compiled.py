@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from coterie.compiled import one_blas_thread
 from coterie.quiet import quiet_optuna
 
-SCRIPT = "import numpy, coterie.data.labels as l; print(l.encode_labels(numpy.array([3, 1]))[0])"
+SCRIPT = "import numpy, coterie.pool.neighbours as n; print(n.plurality(numpy.array([[3, 1, 3]])))"
 
 
 def blas_threads():
@@ -46,7 +46,7 @@ def test_overlapping_threads_leave_settings_as_they_were(change, state):
 def test_kernels_work_where_no_cache_can_be_written():
     only = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
     printed = subprocess.check_output([sys.executable, "-c", SCRIPT], env=os.environ | only)
-    assert printed.strip() == b"[1 3]"
+    assert printed.strip() == b"[3]"
 
 
 def test_a_terminal_is_told_once_that_kernels_compile(tmp_path):

@@ -16,6 +16,7 @@ from benchmarks.rivals import deslib
 from coterie import FusionClassifier
 from coterie.fusion.base import Options, Validation, normalised
 from coterie.fusion.rules import RULES
+from coterie.voting.blending import likelihood
 
 X, Y = make_classification(600, 6, n_informative=4, n_classes=3, random_state=0)
 X = StandardScaler().fit(X[200:400]).transform(X)
@@ -129,13 +130,14 @@ def test_auto_is_the_geometric_mean_of_two_blends_and_stacking():
     least_squares = fitted("blend").member_weights(X[:1])[0]
 
     def blend(shares):
-        logs, size = np.log(shares + 0.002), shares.shape[1]
+        logs, size = np.log(shares + fitted("auto").rule_.blend.floors), shares.shape[1]
 
         def scores(values):
             return log_softmax(values[:size] @ logs + values[size:], axis=1)
 
         def loss(values):
-            return values @ values / 2 - scores(values)[HELD][np.arange(200), Y[HELD]].sum()
+            ridge = np.r_[np.full(size, likelihood.RIDGE), np.full(3, likelihood.BIAS_RIDGE)]
+            return ridge @ values**2 / 2 - scores(values)[HELD][np.arange(200), Y[HELD]].sum()
 
         bounds = [(0, None)] * size + [(None, None)] * 3
         return scores(minimize(loss, np.zeros(size + 3), bounds=bounds).x)

@@ -5,10 +5,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from coterie.arrays import Array
-from coterie.compiled import kernel
 
 CODE = np.int16
 MAX_CLASSES = 1_000
+_GLANCE = 4_096  # labels, which usually show every class
 
 
 def encode_labels(*tables: ArrayLike) -> tuple[Array, list[Array]]:
@@ -29,7 +29,7 @@ def encode_labels(*tables: ArrayLike) -> tuple[Array, list[Array]]:
         np.searchsorted(classes, seen.astype(classes.dtype)).astype(CODE) for _, seen in factors
     ]
     return classes, [
-        _look_up(codes.ravel(), table).reshape(codes.shape)
+        codes.astype(CODE, copy=False) if (table == range(len(table))).all() else table.take(codes)
         for (codes, _), table in zip(factors, lookups, strict=True)
     ]
 
@@ -48,23 +48,9 @@ def _factorize(array: Array) -> tuple[Array, Array]:
     if array.dtype.kind in "iu" and array.size and 0 <= array.min() <= array.max() < MAX_CLASSES:
         # Small integers index a lookup table themselves; absent ones borrow a present label.
         codes = array.astype(CODE, order="C")
-        present = _present(codes.ravel())
-        return codes, np.where(present, np.arange(MAX_CLASSES), codes.flat[0])
+        size = codes.max() + 1
+        counts = np.bincount(codes.ravel()[:_GLANCE], minlength=size)
+        counts = counts if counts.all() else np.bincount(codes.ravel())
+        return codes, np.where(counts, np.arange(size), codes.flat[0])
     codes, seen = pd.factorize(array.ravel())
     return codes.reshape(array.shape), np.asarray(seen)
-
-
-@kernel
-def _present(codes: Array) -> Array:
-    present = np.zeros(MAX_CLASSES, np.bool_)
-    for code in codes:
-        present[np.uint16(code)] = True
-    return present
-
-
-@kernel
-def _look_up(codes: Array, table: Array) -> Array:
-    found = np.empty(len(codes), CODE)
-    for at in range(len(codes)):
-        found[at] = table[np.uint64(codes[at])]
-    return found

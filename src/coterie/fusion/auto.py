@@ -9,8 +9,10 @@ from coterie.fusion.base import Rule, Validation
 from coterie.fusion.blend import Blend as LeastSquares
 from coterie.fusion.profiles import TOLERANCE, Stacking
 from coterie.voting.answers import Rows
-from coterie.voting.blending.likelihood import Likelihood
+from coterie.voting.blending import Blender
+from coterie.voting.budget import Budget
 from coterie.voting.combiners import Blend
+from coterie.voting.metrics import metric_of
 
 
 class Auto(Rule):
@@ -29,11 +31,13 @@ class Auto(Rule):
         self.stacking = Stacking(self.options).fit(validation, tolerance)
         answers = self._with_mean(validation.probabilities)
         _, size, n_classes = answers.shape
-        likelihood = Likelihood(Rows(answers, validation.truth, n_classes, validation.counts))
+        rows = Rows(answers, validation.truth, n_classes, validation.weights)
+        blender = Blender(rows, metric_of("log_loss"), Budget(np.ones(size), size))
+        likelihood = blender.forward.likelihood
         members, mean = likelihood.fit(tuple(range(size - 1))), likelihood.fit((size - 1,))
-        coefficients = np.r_[members.coefficients, mean.coefficients] / 2
-        biases = (members.biases + mean.biases) / 2
-        self.blend = Blend(np.arange(size), n_classes, coefficients[None], biases[None])
+        coefficients = np.r_[members.coefficients, mean.coefficients][None] / 2
+        biases = (members.biases + mean.biases)[None] / 2
+        self.blend = Blend(np.arange(size), n_classes, likelihood.floors, coefficients, biases)
         return self
 
     def supports(self, probabilities: Array, points: Any) -> Array:
