@@ -18,7 +18,7 @@ from coterie.pool.members import Kind, Members, Query
 from coterie.pool.rows import take_rows
 from coterie.pool.training import Pool
 from coterie.search.inputs import budget_of
-from coterie.search.methods import all_certain
+from  import all_certain
 from coterie.search.selection import Selection, check_options, select
 from coterie.voting.answers import as_codes
 from coterie.voting.combiners import Combiner
