@@ -274,6 +274,7 @@ def make_project(folder):
         shutil.copy(ROOT / name, folder / name)
     write_digits(folder / "digits.npz")
     write_settings(folder / "params.yaml", methods=["ga", "margin"])
+    sh("git init -q -b main", folder)
     coterie("init", folder)
-    sh("git init -q -b main && git add . && git commit -qm Start", folder)
+    sh("git add . && git commit -qm Start", folder)
     return folder
