@@ -12,6 +12,7 @@ from coterie.experiment.encoded import Encoded
 from coterie.experiment.settings import auto
 from coterie.experiment.settings.schema import Settings
 from coterie.pool.fitting import fit_member
+from coterie.pool.listing import in_labels
 from coterie.pool.models import MODELS, draw_settings, make_model, portfolio
 from coterie.pool.subspaces import RandomSubspacePool, Subspace
 from coterie.serving.model_file import load_model
@@ -71,14 +72,17 @@ def trained_members(
 ) -> dict[str, Any]:
     """As they gave their answers. Nearest neighbours are not saved: they are the training rows."""
     if auto.pool_kind(settings) != "subspaces":
-        return {name: load_member(saved, name) for name in names}
+        return {name: load_member(saved, name, encoded) for name in names}
     pool = trained(subspace_pool(settings), encoded, training_rows(encoded))
     places = {name: at for at, name in enumerate(subspace_names(settings))}
     return {name: pool.member(places[name]) for name in names}
 
 
-def load_member(saved: SavedPool, name: str) -> Any:
-    return load_model(saved.path(name), trusted=saved.entries[name]["trusted"])
+def load_member(saved: SavedPool, name: str, encoded: Encoded) -> Any:
+    model = load_model(saved.path(name), trusted=saved.entries[name]["trusted"])
+    if not hasattr(model, "classes_"):  # a pyfunc model finds out from its first answer
+        model.predict(encoded.take(np.arange(2)))
+    return in_labels(model, encoded.classes)
 
 
 def _views(encoded: Encoded) -> dict[str, Array]:

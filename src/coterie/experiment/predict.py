@@ -114,7 +114,7 @@ def _sweep_answers(encoded: Encoded, sweep: SavedPool) -> tuple[list[str], Array
     X, answers = encoded.take(_scored_rows(encoded.data)), {}
     for name in sweep.entries:
         try:
-            member = Members({name: load_member(sweep, name)}, encoded.classes)
+            member = Members({name: load_member(sweep, name, encoded)}, encoded.classes)
             answers[name] = member.probabilities(X).astype(np.float32)
         except Exception as error:  # a user's model may raise anything
             print(f"  skipped {name}, which can't predict these rows: {str(error)[:200]}")
