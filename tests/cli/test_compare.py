@@ -23,7 +23,8 @@ def test_it_leads_with_the_shipped_models(workspace):
     first, second = coterie("compare one out", workspace).splitlines()[:2]
     one, out = (read(workspace / name / "model.json") for name in ("one", "out"))
     assert first.startswith(
-        f"The model of out is better: its test accuracy is {out['test_accuracy']:.2%}, against {one['test_accuracy']:.2%} for one"
+        f"The model of out is better: its test accuracy is {out['test_accuracy']:.2%}, "
+        f"against {one['test_accuracy']:.2%} for one"
     )
     assert re.search(
         rf"1 member and takes [\d.]+ ms.*has {out['ensemble']['cardinality']} and", second

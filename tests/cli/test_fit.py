@@ -1,6 +1,5 @@
 """`coterie fit`: the short study, and what makes its score true."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -76,7 +76,9 @@ def test_branches_compare(project, dvc_at_the_root):
     assert "left out" not in compared
     assert re.search(r"search.metric +log_loss +roc_auc", compared)
     coterie("track main auc", project)
-    names = sorted(run.info.run_name for run in mlflow_runs(project)[1] if "best" in run.info.run_name)
+    names = sorted(
+        run.info.run_name for run in mlflow_runs(project)[1] if "best" in run.info.run_name
+    )
     assert [name[:18] for name in names] == ["best ensemble (auc", "best ensemble (mai"]
     customers(200, seed=1).to_csv(project / "t.csv", index=False)
     assert "t.csv" in sh("dvc status", project)

@@ -1,6 +1,5 @@
 """`coterie run`."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -26,7 +26,11 @@ def run(
 
 
 def run_study(
-    file: str | None, changes: dict[str, Any], out: Path, count: int | None, scheduler: str | None
+    file: str | Path | None,
+    changes: dict[str, Any],
+    out: Path,
+    count: int | None,
+    scheduler: str | None,
 ) -> None:
     from coterie.experiment.check import check_settings
     from coterie.experiment.settings.files import load_settings

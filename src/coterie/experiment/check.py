@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from coterie.checks import require_choice, require_count
+from coterie.checks import MAX_MEMBERS, require_choice, require_count
 from coterie.data.features import FAMILIES
 from coterie.data.images import open_digits
 from coterie.data.sources import SCIKIT_LEARN_TABLES, holds_images, locate
@@ -15,7 +15,6 @@ from coterie.fusion.rules import RULES
 from coterie.pool.models import MODELS
 from coterie.search.methods import split_name
 from coterie.search.selection import MAX_HISTORY, check_options
-from coterie.voting.answers import MAX_MEMBERS
 from coterie.voting.metrics import METRICS
 
 

@@ -1,4 +1,4 @@
-"""The `measure` stage: the members' costs. Timings are stored, so all that follows is repeatable."""
+"""The `measure` stage: the members' costs. Timings are stored, so what follows is repeatable."""
 
 from typing import Any
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from coterie.arrays import Array
+from coterie.checks import require_few_members
 from coterie.data.features import FAMILIES
 from coterie.experiment.artifacts.pool import SavedPool
 from coterie.experiment.encoded import Encoded
@@ -16,7 +17,6 @@ from coterie.pool.listing import in_labels
 from coterie.pool.models import MODELS, draw_settings, make_model, portfolio
 from coterie.pool.subspaces import RandomSubspacePool, Subspace
 from coterie.serving.model_file import load_model
-from coterie.voting.answers import require_few_members
 
 
 def subspace_pool(settings: Settings) -> RandomSubspacePool:

@@ -18,6 +18,7 @@ from coterie.search.selection import Selection, select
 from coterie.voting.metrics import METRICS, Metric
 
 LATENCY_ROOM = 0.85  # of the budget: timings vary, and members refitted on more rows grow
+FOLDS = 5  # of the blend's validation loss, where there is no validation set
 _CURVE_POINTS = 25  # MLflow takes metrics slowly
 _LIGHT_EVALUATIONS = 500_000
 
@@ -69,7 +70,7 @@ def _replicate(
         classes=np.arange(rows.n_classes),
         random_state=[settings.seed, number, *name.encode()],
         objective=objective,
-        **{"cv": _later_rows(len(rows))} if predictions.in_time_order and held is None else {},
+        cv=_later_rows(len(rows)) if predictions.in_time_order else FOLDS,
         **budget,
     )
     metric, history = METRICS[plan.metric], selection.history

@@ -120,7 +120,7 @@ def _fused(
     members: dict[str, Any],
     votes: dict[str, Any],
 ) -> FusionClassifier:
-    """The rule learns from the members' held-out answers on the optimization and validation rows."""
+    """The rule learns from the members' held-out answers on all but the test rows."""
     voters = {name: name for name in members}
     if not RULES[settings.model.rule].trained:  # a rule that learns no weights keeps greedy's
         voters |= {

@@ -90,7 +90,7 @@ class Answer:
             f"With early exit, a row asks {asked:.1f} members on average.": (
                 settings.search.early_exit is not None
             ),
-            "The score is from before the refit: the saved members were trained again on all rows.": (
+            "The score is from before the refit: the members were then trained on all rows.": (
                 self.model.get("refitted")
             ),
             "The score holds only if all these rows are new to the models from MLflow.": (

@@ -31,7 +31,7 @@ class Comparison:
 
     @cached_property
     def conclusion(self) -> list[str]:
-        """Which model is better, in the first run's metric, and whether that is more than chance."""
+        """Which model is better, in the first run's metric, and whether by more than chance."""
         if lacking := [side.name for side in self.sides if "ship" in side.unusable]:
             return [f"{lacking[0]} has no usable model, so only the methods are compared."]
         metric, names = self._answers[0].metric, [side.name for side in self.sides]
@@ -45,14 +45,15 @@ class Comparison:
             )
         elif gap.significant:
             verdict = (
-                f"The model of {names[ahead]} is better: its test {metric.title} is {values[ahead]}, "
-                f"against {values[1 - ahead]} for {names[1 - ahead]}, and the difference is real "
-                f"({_p(gap)})."
+                f"The model of {names[ahead]} is better: its test {metric.title} is "
+                f"{values[ahead]}, against {values[1 - ahead]} for {names[1 - ahead]}, and the "
+                f"difference is real ({_p(gap)})."
             )
         else:
             verdict = (
-                f"Neither model is clearly better: test {metric.title} is {values[0]} for {names[0]} "
-                f"and {values[1]} for {names[1]}, a difference that chance could give ({_p(gap)})."
+                f"Neither model is clearly better: test {metric.title} is {values[0]} for "
+                f"{names[0]} and {values[1]} for {names[1]}, a difference that chance could give "
+                f"({_p(gap)})."
             )
         sizes = [answer.ensemble["cardinality"] for answer in self._answers]
         costs = (
@@ -161,9 +162,8 @@ class Comparison:
         if self.first.metric != self.second.metric:
             titles = (f"{side.name} by {METRICS[side.metric].title}" for side in self.sides)
             notes.append(f"They were chosen by different metrics: {', '.join(titles)}.")
-        if not filecmp.cmp(
-            *(side.fetch(catalogue.PREDICTIONS.path) for side in self.sides), shallow=False
-        ):
+        ours, theirs = (side.fetch(catalogue.PREDICTIONS.path) for side in self.sides)
+        if not filecmp.cmp(ours, theirs, shallow=False):
             notes.append(
                 "The pools' predictions differ: members of one name may be different models."
             )

@@ -28,8 +28,8 @@ def grid_table(results: Results, grid: list[dict[str, float]]) -> Table:
     )
     pool = results.settings.pool
     return Table(
-        "The preliminary study: the whole pool's validation accuracy by neighbours (k) and features "
-        f"per member. The study itself uses k = {pool.neighbours} and {pool.features} features.",
+        "The preliminary study: the whole pool's validation accuracy by neighbours (k) and "
+        f"features per member. The study uses k = {pool.neighbours} and {pool.features} features.",
         ["k", *(f"{size} features" for size in cells.columns)],
         [[f"k = {count}", *(f"{own:.2%}" for own in row)] for count, row in cells.iterrows()],
     )

@@ -57,6 +57,7 @@ class Assessment:
         self.layout = layout_of([(predictions, y)], classes)
         self.rows = rows = rows_of(self.layout, "predictions", predictions, y, weights, groups)
         self.metric: Metric = metric_of(options["metric"], self.layout.classes)
+        options["metric"] = self.metric
         if options["method"] == "auto":
             options["method"] = default_method(rows.answers, self.metric)
             self.rows = rows = rows.as_votes() if options["method"] == "margin" else rows
@@ -138,7 +139,7 @@ class Assessment:
             validation=validation,
             classes=np.arange(rows.n_classes),
             random_state=self._rng,
-            **self._options | {"metric": self.metric},
+            **self._options,
         )
 
     def _entry(self, members: Any, votes: Any, choice_score: float, test_score: float) -> Entry:

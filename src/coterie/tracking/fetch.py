@@ -10,7 +10,7 @@ from coterie.tracking.sweeps import sweep_members
 
 def fetch(settings: Settings) -> list[SavedMember]:
     members = []
-    for name, run_id, model in sweep_members(settings.pool.from_mlflow):
+    for name, run_id, model in sweep_members(settings.pool.from_mlflow or []):
         with warnings.catch_warnings(action="ignore"):  # of types to trust, which we note
             members.append(SavedMember(name, model_bytes(model), types_to_trust(model), run_id))
     return members

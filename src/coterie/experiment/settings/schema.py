@@ -116,7 +116,7 @@ class Settings(_Section):
 
     def flat(self) -> dict[str, Any]:
         """By dotted name, such as "search.metric"."""
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, section in self.model_dump().items():
             if isinstance(section, dict):
                 flat |= {f"{name}.{key}": value for key, value in section.items()}
