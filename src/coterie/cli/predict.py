@@ -19,7 +19,7 @@ def predict(
     ] = None,
 ) -> None:
     """Apply a saved ensemble. Prints CSV: the label, then each class's probability."""
-    from coterie.data.headers import find_column
+    from coterie.data.reader.headers import find_column
     from coterie.report.spreadsheets import csv_text
     from coterie.serving.model_file import load_model
     from coterie.serving.rows import predictions, read_rows

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 
 from coterie.arrays import Array
-from coterie.data.cells import columns_of, each, frame_of, written
+from coterie.data.reader.cells import columns_of, each, frame_of, written
 
 MAX_CATEGORIES = 32  # per text column; rarer values are coded like unseen ones, as all zeros
 MAX_CELLS = 2**28

@@ -8,9 +8,9 @@ import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from coterie.data.cells import columns_of, frame_of, number_of, spelling_key, text_of
-from coterie.data.columns import Column, doubtful, plain_numbers, quoted, read_column
-from coterie.data.headers import name_key
+from coterie.data.reader.cells import columns_of, frame_of, number_of, spelling_key, text_of
+from coterie.data.reader.columns import Column, doubtful, plain_numbers, quoted, read_column
+from coterie.data.reader.headers import name_key
 
 _ENOUGH_ROWS = 20  # to tell a column in another code from a few new values
 
@@ -55,7 +55,7 @@ class TableSchema(TransformerMixin, BaseEstimator):
 
     def read(self, path: str | Path, header: bool | None = None) -> pd.DataFrame:
         """A file to predict for: a row for each of its lines, and all its columns as written."""
-        from coterie.data.files import read_cells
+        from coterie.data.reader.files import read_cells
 
         header = header if self.header else bool(header)
         rows = read_cells(Path(path), self.names, header, every_row=True)

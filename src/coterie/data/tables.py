@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
-from coterie.data.cells import number_of, text_of
-from coterie.data.columns import Column, categories, date_column, read_column, read_numbers
 from coterie.data.encoding import MAX_CATEGORIES, require_moderate, require_room
-from coterie.data.files import read_cells
-from coterie.data.headers import find_column
-from coterie.data.roles import read_groups, read_labels, read_times, read_weights
+from coterie.data.reader.cells import number_of, text_of
+from coterie.data.reader.columns import Column, categories, date_column, read_column, read_numbers
+from coterie.data.reader.files import read_cells
+from coterie.data.reader.headers import find_column
+from coterie.data.reader.roles import read_groups, read_labels, read_times, read_weights
+from coterie.data.reader.screening import holds_dates, judge, named_id, sample_of, sorted_by_class
 from coterie.data.schema import TableSchema
-from coterie.data.screening import holds_dates, judge, named_id, sample_of, sorted_by_class
 from coterie.data.sources import SCIKIT_LEARN_TABLES, locate
 
 _DATE_HINT = (

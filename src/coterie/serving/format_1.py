@@ -8,7 +8,7 @@ from sklearn.metrics import euclidean_distances
 from sklearn.utils import gen_batches
 
 from coterie.arrays import Array
-from coterie.data.columns import category_column, number_column
+from coterie.data.reader.columns import category_column, number_column
 from coterie.fusion.base import WeightingRule, normalised
 from coterie.serving.names import name_of
 from coterie.serving.states import Parts, build

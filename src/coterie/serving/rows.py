@@ -62,9 +62,9 @@ def _first_step(model: Any) -> Any:
 
 def _read_for_estimator(model: Any, path: Path, header: bool | None) -> Any:
     """For a model fitted in Python: its columns by name, or else all columns as numbers."""
-    from coterie.data.cells import number_of
-    from coterie.data.columns import number_column
-    from coterie.data.files import read_cells
+    from coterie.data.reader.cells import number_of
+    from coterie.data.reader.columns import number_column
+    from coterie.data.reader.files import read_cells
 
     names = [str(name) for name in getattr(model, "feature_names_in_", [])]
     cells = read_cells(path, names, header, every_row=True)

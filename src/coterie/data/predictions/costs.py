@@ -5,10 +5,10 @@ from pathlib import Path
 
 import yaml
 
-from coterie.data.cells import number_of, text_of
-from coterie.data.columns import read_numbers
-from coterie.data.files import read_cells, read_text
 from coterie.data.predictions.names import model_key
+from coterie.data.reader.cells import number_of, text_of
+from coterie.data.reader.columns import read_numbers
+from coterie.data.reader.files import read_cells, read_text
 
 
 def read_costs(path: str | Path, names: Iterable[str]) -> dict[str, float]:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
-from coterie.data.cells import each, number_of, spelling_key
-from coterie.data.columns import category_column, read_column, read_numbers
 from coterie.data.predictions.models import Model
 from coterie.data.predictions.names import PREDICTION_WORDS, class_columns, model_key, words_of
 from coterie.data.predictions.sheets import FOLD, Sheet
+from coterie.data.reader.cells import each, number_of, spelling_key
+from coterie.data.reader.columns import category_column, read_column, read_numbers
 
 _ROUNDING = 0.02  # how far from 1 a row of probabilities may sum
 _SETTING = re.compile(r"(?i)(.*[\W_])?(threshold|thresh|thr|cutoff|weight)")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from coterie.arrays import Array
-from coterie.data.cells import spelling_key
+from coterie.data.reader.cells import spelling_key
 
 TEST_WORDS = {"test", "sub", "subm", "submission", "submissions"}
 PREDICTION_WORDS = {

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from coterie.arrays import Array
-from coterie.data.headers import find_column
 from coterie.data.predictions.layouts import models_in
 from coterie.data.predictions.models import (
     Model,
@@ -27,7 +26,8 @@ from coterie.data.predictions.sheets import (
     read_sheet,
     require_unique,
 )
-from coterie.data.roles import read_groups, read_labels, read_weights
+from coterie.data.reader.headers import find_column
+from coterie.data.reader.roles import read_groups, read_labels, read_weights
 
 _TRUTH = re.compile(r"(?i)(.*[\W_])?(true|truth|actual|observed)([\W_](label|class|y|target))?")
 _MAYBE_TRUTH = re.compile(r"(?i)y|label|target|class")

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
-from coterie.data.cells import each, number_of, spelling_key, text_of
-from coterie.data.files import read_cells
-from coterie.data.headers import name_key
-from coterie.data.screening import named_id
+from coterie.data.reader.cells import each, number_of, spelling_key, text_of
+from coterie.data.reader.files import read_cells
+from coterie.data.reader.headers import name_key
+from coterie.data.reader.screening import named_id
 
 FOLD = re.compile(r"(?i)(k|cv)?[\W_]?fold[\W_]?(id|no|number|index|idx)?|split|repeat|seed")
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
-from coterie.data.cells import MISSING, number_of, spelling_key, text_of
 from coterie.data.predictions.names import class_columns
 from coterie.data.predictions.sheets import ids_of, join, read_sheet
+from coterie.data.reader.cells import MISSING, number_of, spelling_key, text_of
 
 
 def submission(

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
-from coterie.data.cells import MISSING, each, number_of, text_of
-from coterie.data.columns import categories, date_column, quoted, read_column, read_numbers
 from coterie.data.labels import MAX_CLASSES
-from coterie.data.screening import holds_dates
+from coterie.data.reader.cells import MISSING, each, number_of, text_of
+from coterie.data.reader.columns import categories, date_column, quoted, read_column, read_numbers
+from coterie.data.reader.screening import holds_dates
 
 _WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,17})")
 

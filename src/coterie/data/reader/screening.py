@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
-from coterie.data.cells import MISSING, number_of, text_of
+from coterie.data.reader.cells import MISSING, number_of, text_of
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row|unnamed:? ?\d+)|.*[a-z](Id|ID)"

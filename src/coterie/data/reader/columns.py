@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coterie.arrays import Array
-from coterie.data import cells
-from coterie.data.cells import MISSING, each, number_of, spelling_key, text_of
+from coterie.data.reader import cells
+from coterie.data.reader.cells import MISSING, each, number_of, spelling_key, text_of
 
 # A "name" and a "kind": a number with its "decimal" mark, a category with its "values", a date
 # with "day_first", or text that is passed on as it is. An "example" is optional.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
-from coterie.data.cells import MISSING, number_of, text_of
+from coterie.data.reader.cells import MISSING, number_of, text_of
 
 HEAD = 60  # rows that show the layout
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 from python_calamine import CalamineError
 
-from coterie.data.headers import HEAD, name_key, with_header
+from coterie.data.reader.headers import HEAD, name_key, with_header
 
 MAX_BYTES = 2 * 10**9
 MAX_COLUMNS = 10_000
