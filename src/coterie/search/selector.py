@@ -18,9 +18,8 @@ from coterie.pool.members import Kind, Members, Query
 from coterie.pool.rows import take_rows
 from coterie.pool.training import Pool
 from coterie.search.inputs import budget_of
-from coterie.search.methods import default_method
 from coterie.search.selection import Selection, check_options, select
-from coterie.voting.answers import as_codes
+from coterie.voting.answers import as_codes, only_votes
 from coterie.voting.combiners import Combiner
 from coterie.voting.metrics import metric_of
 
@@ -249,4 +248,4 @@ def _held_out_answers(pool: Pool, voting: str) -> Array:
     if voting == "hard" or (voting == "auto" and pool.votes_only):
         return pool.held_out(Members.codes)
     answers = pool.held_out(Members.probabilities)
-    return as_codes(answers) if voting == "auto" and default_method(answers) != "blend" else answers
+    return as_codes(answers) if voting == "auto" and only_votes(answers) else answers
