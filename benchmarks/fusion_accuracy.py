@@ -10,20 +10,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from coterie.experiment.fuse import fused
-from coterie.experiment.settings.schema import Members, Settings, Task
-from coterie.experiment.tune import tune
-from coterie.report.figures import fusion as figures
-from coterie.report.figures.drawing import drawn
-from coterie.runner.workers import Workers
 from joblib import Memory
 from scipy.stats import wilcoxon
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 
 from benchmarks.rivals import Recorded, autogluon, deslib
+from coterie.experiment.fuse import fused
+from coterie.experiment.settings.schema import Members, Settings, Task
+from coterie.experiment.tune import tune
 from coterie.fusion.rules import RULES
+from coterie.report.figures import fusion as figures
+from coterie.report.figures.drawing import drawn
 from coterie.report.statistics import holm
+from coterie.runner.workers import Workers
 
 FLOOR = 1e-4  # in log loss, so that a rule which counts votes has a finite one
 SMALL_SAMPLE = "dermatology, 48 rows"  # the paper's setting; outside the fifteen
