@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from coterie.arrays import Array
-from coterie.checks import MAX_MEMBERS, require_count
+from coterie.checks import require_pool_size
 from coterie.data.features import FAMILIES
 from coterie.experiment.artifacts.pool import SavedPool
 from coterie.experiment.encoded import Encoded
@@ -42,7 +42,7 @@ def untrained_models(settings: Settings, encoded: Encoded) -> dict[str, Any]:
     else:
         kinds = auto.affordable(list(MODELS), *shape) if plan.models == "auto" else plan.models
         count = auto.variants(*shape) if plan.variants == "auto" else plan.variants
-        require_count("the number of members", len(kinds) * count * len(views), 1, MAX_MEMBERS)
+        require_pool_size(len(kinds) * count * len(views))
         models = {}
         for kind in kinds:
             rng = np.random.default_rng([seed, *kind.encode()])
