@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from coterie.arrays import Array
-from coterie.experiment.artifacts.methods import MethodResult, choice_order
+from coterie.experiment.artifacts.methods import choice_order
 from coterie.experiment.artifacts.results import Results
 from coterie.experiment.scoring import score_parts
 from coterie.experiment.shipped import tested
@@ -50,11 +50,15 @@ class Answer:
         constant = np.broadcast_to(shares, self.rows["probabilities"].shape)
         return metric.score(self.rows["truth"], constant, self.rows.get("weights"))
 
-    @cached_property
-    def single(self) -> MethodResult:
-        """The single model of any kind that is best on validation."""
-        singles = (own for name, own in self.results.methods.items() if name in ("single", "mlp"))
-        return min(singles, key=lambda own: choice_order(own.outcomes[0]))
+    @property
+    def _singles(self) -> list[str]:
+        """The single models of every kind with their test scores, the best on validation first."""
+        methods, score = self.results.methods, f"test_{self.metric.name}"
+        outcomes = (methods[name].outcomes[0] for name in ("single", "mlp") if name in methods)
+        return [
+            f"{next(iter(own['members']))}, scores {self.metric.format(own[score])}"
+            for own in sorted(outcomes, key=choice_order)
+        ]
 
     @property
     def headline(self) -> str:
@@ -66,16 +70,15 @@ class Answer:
 
     @property
     def details(self) -> list[str]:
-        metric, single = self.metric, self.single.outcomes[0]
+        metric = self.metric
         _, low, high, _ = interval(self.score(metric))
         low, high = np.clip([low, high], *((-1, 1) if metric.greater_is_better else (0, None)))
         sentences = [
             f"The 95% interval is {metric.format(low)} to {metric.format(high)}, from "
             f"{self.about['sizes']['test']:,} {'later ' * self.about.get('in_time_order', False)}"
             "rows that no search, fit or choice saw.",
-            f"There the best single model, {next(iter(single['members']))}, scores "
-            f"{metric.format(single[f'test_{metric.name}'])}, and the majority-class baseline "
-            f"{metric.format(self.baseline(metric))}.",
+            f"There the best single model, {'; another, '.join(self._singles)}; and the "
+            f"majority-class baseline {metric.format(self.baseline(metric))}.",
         ]
         worst = np.nanargmin(self.recall)
         if self.recall[worst] < _POOR_RECALL * self.model["test_accuracy"]:

@@ -45,12 +45,14 @@ def methods_table(results: Results, answer: Answer) -> Table:
 
 def metrics_table(answer: Answer) -> Table:
     rows = answer.rows["truth"], answer.rows["probabilities"], answer.rows.get("weights")
+    classes = answer.about["classes"]
     scores = {
         metric: metric.score(*rows) for metric in dict.fromkeys([answer.metric, *METRICS.values()])
     }
     return Table(
         f"The model was chosen by {answer.metric.title}. The baseline always answers the "
-        "commonest class, with the classes' shares as its probabilities.",
+        "commonest class, with the classes' shares as its probabilities."
+        + f" Average precision and F1 are those of {classes[-1]}." * (len(classes) == 2),
         ["metric", "model", "majority-class baseline"],
         [
             [metric.title, metric.format(score), metric.format(answer.baseline(metric))]

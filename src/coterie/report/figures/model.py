@@ -26,10 +26,10 @@ def cost(answer: Answer, unit: str | None) -> Figure:
     chosen = scores[candidates["chosen"]]
     axes.plot(ensemble[across], chosen, label="chosen", **CHOSEN)
     if ensemble[asked] < 0.999 * ensemble[across]:
-        axes.plot(ensemble[asked], chosen, "D", color=GREEN, label="its mean, with early exit")
+        axes.axvline(ensemble[asked], color=GREEN, linestyle="--", label="its mean, early exit")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=not costed, min_n_ticks=1))
     axes.set_xlim(left=0)
-    axes.legend()
+    figure.legend(loc="outside upper right", ncols=3, handletextpad=0.3, columnspacing=0.8)
     return figure
 
 
