@@ -41,7 +41,9 @@ def contest(name, train, test):
         start = time.perf_counter()
         subprocess.run(training, shell=True, cwd=folder, check=True, capture_output=True)
         seconds = time.perf_counter() - start
-        subprocess.run(f"{predicting} > p.csv", shell=True, cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            f"{predicting} > p.csv", shell=True, cwd=folder, check=True, capture_output=True
+        )
         shares = pd.read_csv(Path(folder, "p.csv")).filter(regex=r"^p\(").to_numpy().clip(1e-6)
     shares /= shares.sum(axis=1, keepdims=True)
     truth = np.unique(test["target"], return_inverse=True)[1]

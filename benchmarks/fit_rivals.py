@@ -26,7 +26,9 @@ def scikit_learn(name, table):
         ("forest", RandomForestClassifier(n_jobs=-1, random_state=0)),
         ("logistic", LogisticRegression(max_iter=1000)),
     ]
-    ensemble = VotingClassifier(members, voting="soft") if name == "vote" else StackingClassifier(members)
+    ensemble = (
+        VotingClassifier(members, voting="soft") if name == "vote" else StackingClassifier(members)
+    )
     return make_pipeline(encoder, ensemble).fit(table.drop(columns="target"), table["target"])
 
 
@@ -42,5 +44,7 @@ if __name__ == "__main__":
         model = (autogluon if name == "autogluon" else scikit_learn)(name, pd.read_csv("train.csv"))
         Path("model.pickle").write_bytes(pickle.dumps(model))
     else:
-        shares = pickle.loads(Path("model.pickle").read_bytes()).predict_proba(pd.read_csv("test.csv"))
+        shares = pickle.loads(Path("model.pickle").read_bytes()).predict_proba(
+            pd.read_csv("test.csv")
+        )
         pd.DataFrame(shares).sort_index(axis=1).add_prefix("p(").to_csv(sys.stdout, index=False)

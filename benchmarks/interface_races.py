@@ -13,10 +13,11 @@ import pandas as pd
 
 from benchmarks.inputs import generated_votes
 from benchmarks.race import Race
-from coterie.data.tables import read_table
-from coterie.study.results import Results
-from coterie.study.settings import ROOT
+from coterie.data.tables import load_table
+from coterie.runner.run import open_folder
+from coterie.stages import study_of
 
+ROOT = Path(__file__).parents[1]
 _NUMBERS = itertools.count()
 
 
@@ -41,7 +42,7 @@ def _table(path, rows, columns):
 
 def reading(scratch, rows, columns):
     path = _table(scratch / "table.csv", rows, columns)
-    race = Race(lambda: read_table(path, "y"))
+    race = Race(lambda: load_table(path, "y"))
     pd.testing.assert_frame_equal(
         race.against("pandas", pd.read_csv, path).drop(columns="y"), race.result.features
     )
@@ -61,7 +62,7 @@ def predicting(scratch, rows):
     race.against(
         "mlflow models predict",
         _shell,
-        f"mlflow models predict -m mlruns/1/models/*/artifacts -i {data} -t csv "
+        f"mlflow models predict -m mlruns/*/models/*/artifacts -i {data} -t csv "
         "--env-manager local",
         scratch,
     )
@@ -78,7 +79,8 @@ def logging(scratch):
     """Beside MLflow's usual calls, one per value, for the same runs."""
     from coterie.tracking import records, runs, store
 
-    results, mlflow = Results.in_folder(_finished_run(scratch)), runs.mlflow
+    with open_folder(_finished_run(scratch), study_of) as results:
+        mlflow = runs.mlflow
     os.chdir(scratch)
     place = store.Store()
 
@@ -94,10 +96,10 @@ def logging(scratch):
             mlflow.log_metrics(record.metrics)
             for step, values in () if record.curves is None else record.curves.iterrows():
                 mlflow.log_metrics(values.to_dict(), step)
-            for name in record.artifacts:
-                mlflow.log_artifact(results.fetch(name))
-            if record.model:
-                runs._log_model(run.info.run_id, results.fetch(record.model))
+            for path in record.artifacts():
+                mlflow.log_artifact(path)
+            if record.has_model:
+                runs.log_model(results.fetch("model.skops"), run_id=run.info.run_id)
             for child in record.children():
                 usual(child)
 
@@ -113,7 +115,9 @@ def reporting(scratch):
     out = _finished_run(scratch)
     return Race(
         lambda: _shell(
-            f"rm {out}/report.html && coterie run --data own.csv --target y --out own", scratch
+            f"rm -r {out}/report.html {out}/.coterie/kept/report && "
+            " coterie run --data own.csv --target y --out own",
+            scratch,
         )
     )
 

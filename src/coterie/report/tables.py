@@ -52,7 +52,8 @@ def metrics_table(answer: Answer) -> Table:
     return Table(
         f"The model was chosen by {answer.metric.title}. The baseline always answers the "
         "commonest class, with the classes' shares as its probabilities."
-        + f" Average precision and F1 are those of {classes[-1]}." * (len(classes) == 2),
+        + f" Average precision and F1 are those of {classes[-1]}."
+        * (len(classes) == 2),
         ["metric", "model", "majority-class baseline"],
         [
             [metric.title, metric.format(score), metric.format(answer.baseline(metric))]

@@ -14,7 +14,14 @@ from matplotlib.rcsetup import cycler
 from coterie.voting.metrics import Metric
 
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#8a8f98"  # safe for colour blindness
-CHOSEN: Any = {"marker": "*", "markersize": 13, "color": ORANGE, "linestyle": "", "zorder": 5}
+CHOSEN: Any = {
+    "marker": "*",
+    "markersize": 13,
+    "color": ORANGE,
+    "ls": "",
+    "zorder": 5,
+    "clip_on": False,
+}
 
 _NARROW, _WIDE = 4.4, 8.8  # inches
 _COLOURS = [BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#222222"]
