@@ -12,10 +12,12 @@ import pandas as pd
 import coterie
 from benchmarks.rivals import autogluon
 from coterie.data.images import open_digits
-from coterie.study.digits import digit_sets, features_of
-from coterie.study.settings import load_settings
+from coterie.experiment.digits import digit_sets, features_of
+from coterie.experiment.settings.files import load_settings
+from coterie.voting.combiners import vote
 
 POOLS, GA_REPLICATIONS, UNUSED = 5, 10, 60_000
+FEW_ROWS, FEW_REPLICATIONS, ALLOWANCE = 1_000, 5, 0.002
 
 
 def compare(X, digits, data, seed):
@@ -28,41 +30,52 @@ def compare(X, digits, data, seed):
         name: (pool.predict_members(X[rows]), digits.labels[rows].astype(int))
         for name, rows in sets.items()
     }
-    scorers = {
-        "hsf_7": coterie.Votes(*votes["test"]),
-        "unused hsf_0-3": coterie.Votes(*votes["unused"]),
-    }
+    (answers, y), validation = votes["optimization"], votes["validation"]
 
     def select(**options):
-        return coterie.select(*votes["optimization"], validation=votes["validation"], **options)
+        return coterie.select(answers, y, validation=validation, **options)
 
-    genetic = np.array(
-        [select(method="ga", random_state=[seed, at]).support for at in range(GA_REPLICATIONS)]
-    )
-    margin = select()
-    ensembles = {
-        "whole pool": np.ones(100, bool),
+    genetic = [select(method="ga", random_state=[seed, at]) for at in range(GA_REPLICATIONS)]
+    half = int(np.mean([len(result.names) for result in genetic]) / 2)
+    few = np.arange(FEW_REPLICATIONS * FEW_ROWS).reshape(FEW_REPLICATIONS, -1)
+    results = {
         "simple GA": genetic,
-        "margin, at most half the GA's size": select(
-            max_members=int(genetic.sum(axis=1).mean() / 2)
-        ).support,
-        "margin, no limit": margin.support,
+        "margin": [select()],
+        "margin, at most half the GA's size": [select(max_members=half)],
+        f"margin, from {FEW_ROWS:,} rows in all": [
+            coterie.select(answers[rows], y[rows], random_state=seed) for rows in few
+        ],
+        f"margin, early exit at {ALLOWANCE}": [select(early_exit=ALLOWANCE)],
     }
+    combiners = {"whole pool": [vote(np.ones(100), 10)]}
+    combiners |= {name: [result.combiner for result in own] for name, own in results.items()}
     # Two votes rarely beat one, so by accuracy AutoGluon may stay at one member; try log loss too.
-    problem = np.eye(10, dtype=np.float32)[votes["optimization"][0]], votes["optimization"][1], 25
+    problem = np.eye(10, dtype=np.float32)[answers], y, 25
     for metric in ("accuracy", "log_loss"):
         weights = np.bincount(autogluon([problem], metric)[0]["order"], minlength=100)
-        ensembles[f"AutoGluon by {metric}"] = weights
-        ensembles[f"margin at that size ({metric})"] = margin.ensembles[
-            np.count_nonzero(weights) - 1
-        ]
+        combiners[f"AutoGluon by {metric}"] = [vote(weights, 10)]
+        at_most = select(max_members=np.count_nonzero(weights))
+        combiners[f"margin, at most that size ({metric})"] = [at_most.combiner]
     return pd.DataFrame(
         {
-            name: {"members": np.count_nonzero(np.atleast_2d(own), axis=1).mean()}
-            | {where: 100 * scorer.score(own).accuracy.mean() for where, scorer in scorers.items()}
-            for name, own in ensembles.items()
+            name: pd.DataFrame(measure(one, votes) for one in own).mean()
+            for name, own in combiners.items()
         }
     ).T
+
+
+def measure(combiner, votes):
+    def accuracy(answers, y):
+        return 100 * (combiner.apply(answers).argmax(axis=1) == y).mean()
+
+    test = votes["test"][0]
+    asked = combiner.asked(combiner.asking(test, combiner.members), len(test))
+    return {
+        "members": len(combiner.members),
+        "asked on hsf_7": asked.sum(axis=1).mean(),
+        "hsf_7": accuracy(*votes["test"]),
+        "unused hsf_0-3": accuracy(*votes["unused"]),
+    }
 
 
 def main(path):

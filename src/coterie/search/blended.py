@@ -24,7 +24,7 @@ from coterie.voting.combiners import Blend, Combiner
 from coterie.voting.metrics.accuracy import ACCURACY
 
 # A member that few rows ask for costs little, but it must still add more than chance would.
-EARLY_EXIT_PRICE = PRICE._replace(share=PRICE.share / 20)
+EARLY_EXIT_PRICE = PRICE._replace(share=PRICE.share / 10)
 
 
 class _Step(NamedTuple):

@@ -19,7 +19,7 @@ class Price(NamedTuple):
     share: float  # of the loss, times the ensemble's size, which keeps it small on many rows
 
 
-PRICE = Price(evidence=2.0, share=3e-4)
+PRICE = Price(evidence=2.0, share=1e-4)
 
 
 @dataclass(frozen=True)
