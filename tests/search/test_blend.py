@@ -154,6 +154,6 @@ def test_tiny_inputs(y, method, early_exit):
 def test_needs_no_slow_imports():
     code = (
         "import sys, coterie; coterie.select([[0.2], [0.9]] * 9, [0, 1] * 9).candidates;"
-        "assert not {'sklearn', 'scipy.stats', 'coterie.voting.tally'} & set(sys.modules)"
+        "assert not {'sklearn', 'scipy.stats', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -61,6 +61,13 @@ def test_new_rows_are_read_by_name_and_as_the_first_were():
         result.predict(P[:, :3])
 
 
+def test_a_member_of_only_0_and_1_may_give_other_probabilities_later():
+    table = pd.DataFrame({"tree": P[:, 1, 1].round(), "soft": P[:, 0, 1]})
+    result = select(table, Y)
+    low, middle, high = (result.predict_proba(table.assign(tree=own))[0, 1] for own in (0, 0.4, 1))
+    assert low < middle < high
+
+
 def test_classes_name_the_columns():
     result = select(P[:, :, ::-1], WORDS[Y], classes=["yes", "no"])
     np.testing.assert_array_equal(result.predict(P[:, :, ::-1]), WORDS[select(P, Y).predict(P)])

@@ -38,31 +38,16 @@ class Layout:
     def answers(
         self, predictions: Any, members: Array | None = None, what: str = "predictions"
     ) -> Array:
-        """The answers of all members, or of those at some positions. Names go before order."""
-        wanted = np.arange(len(self.names)) if members is None else members
-        names = _names(predictions)
-        if names is not None and self.named:
-            keys, present = [self.names[at] for at in wanted], set(names)
-            if missing := [key for key in keys if key not in present]:
-                raise ValueError(f"{what} has nothing from the members {missing}")
-        else:
-            predictions = np.asarray(predictions) if names is None else predictions
-            shape = predictions.shape if names is None else (None, len(names))
-            if len(shape) not in (2, 3) or shape[1] != len(self.names):
-                raise ValueError(
-                    f"{what} has shape {shape}, but there are {len(self.names)} members"
-                )
-            keys = [] if names is None else [names[at] for at in wanted]
-        labels = self.give_labels[wanted]
-        if names is None:
-            table = predictions if members is None else predictions[:, members]
-        elif isinstance(predictions, pd.DataFrame) and labels.all() == labels.any():
-            table = predictions[keys].to_numpy()
-        else:
-            return self._joined([predictions[key] for key in keys], labels)
-        if labels.all() != labels.any():
+        """The answers of all members, or of those at some positions."""
+        wanted = slice(None) if members is None else members
+        table, labels = self._picked(predictions, wanted, what), self.give_labels[wanted]
+        if isinstance(table, list):
+            return self._joined(table, labels)
+        if labels.all():
+            return self.codes(table, what)
+        if labels.any():
             return self._joined(list(table.swapaxes(0, 1)), labels)
-        return self.codes(table, what) if labels.all() else self._probabilities(table)
+        return self._probabilities(table)
 
     def codes(self, labels: Any, what: str) -> Array:
         found, (codes,) = encode_labels(labels)
@@ -71,6 +56,25 @@ class Layout:
             raise ValueError(f"{what} has labels that are none of the classes: {unknown[:5]}")
         known = [places[label] for label in found.tolist()]
         return codes if known == list(range(len(known))) else np.array(known, CODE)[codes]
+
+    def _picked(self, predictions: Any, wanted: Array | slice, what: str) -> Array | list[Any]:
+        """The wanted members' predictions, as one array or one by one. Names go before order."""
+        names = _names(predictions)
+        if names is None:
+            table = np.asarray(predictions)
+            if table.ndim not in (2, 3) or table.shape[1] != len(self.names):
+                raise ValueError(f"{what} has shape {table.shape}, for {len(self.names)} members")
+            return table[:, wanted]
+        if not self.named and len(names) != len(self.names):
+            raise ValueError(f"{what} has {len(names)} members, not {len(self.names)}")
+        keys = [
+            (self.names if self.named else names)[at] for at in np.arange(len(self.names))[wanted]
+        ]
+        if missing := set(keys) - set(names):
+            raise ValueError(f"{what} has nothing from the members {sorted(missing, key=str)}")
+        if isinstance(predictions, pd.DataFrame) and predictions[keys].dtypes.nunique() == 1:
+            return predictions[keys].to_numpy()
+        return [predictions[key] for key in keys]
 
     def _probabilities(self, table: Array) -> Array:
         n_classes = len(self.classes)
@@ -128,6 +132,11 @@ def layout_of(sets: Sequence[tuple[Any, Any]], classes: Any) -> Layout:
         classes, _ = encode_labels(found, voted, *others)
     else:
         classes = _columns(found, classes, [table.shape[2] for table in tables if table.ndim == 3])
+        # Beside probabilities, a tree's 0.0 and 1.0 are some too: on new rows it may give 0.4.
+        labels = [
+            own and not (len(classes) == 2 and table.dtype.kind == "f" and only_votes(table))
+            for own, table in zip(labels, tables, strict=True)
+        ]
     give_labels = np.resize(labels, n_members)
     return Layout(names or list(range(n_members)), names is not None, classes, give_labels)
 

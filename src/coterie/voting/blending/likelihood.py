@@ -161,7 +161,7 @@ def _log_odds(rows: Rows, floors: Array) -> Array:
     for start in range(0, len(rows), step):
         some = rows.answers[start : start + step]
         if some.ndim == 2 and not are_codes(some):
-            second = some.astype(np.float32, copy=False).T[:, None]
+            second = np.minimum(some, 1, dtype=np.float32).T[:, None]
             odds = (second + floors[1]) / (1 - second + floors[0])
         else:
             shares = as_probabilities(some, rows.n_classes, np.float32).transpose(1, 2, 0)
