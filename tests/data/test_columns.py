@@ -1,6 +1,7 @@
 """Tables that are easy to read wrongly."""
 
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -144,6 +145,9 @@ DAYS = pd.date_range("2020-01-01", periods=ROWS)
 GIVE_AWAYS = {
     "gap": np.r_[:100, 150:350],
     "blocks": np.r_[1000:1100, 5000:5100, 90000:90100],
+    "leaps": np.cumsum(RNG.integers(30, 90, ROWS)) + 10**6 * (np.arange(ROWS) // 100),
+    "jostled": np.arange(ROWS) * 70 + RNG.integers(200, size=ROWS),
+    "stamp": DAYS.strftime("%d%m%Y"),
     "falling": np.arange(ROWS)[::-1] * 70,
     "sparse": np.cumsum(RNG.integers(1, 900, ROWS)),
     "twice": np.arange(ROWS) // 2,
@@ -279,3 +283,57 @@ def test_groups_times_and_weights(load):
         load({"seen": cycle("01/02/2024", "03/02/2024")}, time="seen")
     with pytest.raises(ValueError, match="0 or more"):
         load({"w": X}, weight="w")
+
+
+@pytest.mark.parametrize("name", ["covid", "rapid", "mid", "invalid"])
+def test_a_word_that_ends_in_id_is_no_id(name, load):
+    assert name in load({name: (X * 30).round()}).features
+
+
+def test_parquet_keeps_decimals_and_padded_codes(load):
+    codes = [f"{at % 40 * 37:05}" for at in range(ROWS)]
+    table = load({"price": cycle(Decimal("1.125"), Decimal("2.500")), "zip": codes}, "t.parquet")
+    assert table.features["price"][:2].tolist() == [1.125, 2.5]
+    assert table.features["zip"].tolist() == codes
+
+
+def test_na_among_codes_and_a_word(load):
+    values = ["NA", "EU", "AS", "Other"]
+    assert load({"region": cycle(*values)}).features["region"][:4].tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("'90s,u\nrock 'n' roll,v\nkids',u\n", ["'90s", "rock 'n' roll", "kids'"]),
+        ("'a, b',u\n'5\" nail',v\n", ["a, b", '5" nail']),
+        ("a,u\nb,v\n" * 50 + "'a, b',u\n", ["a", "b"] * 50 + ["a, b"]),
+    ],
+    ids=["apostrophes", "inches", "late"],
+)
+def test_single_quotes_are_told_from_apostrophes(rows, expected, load):
+    assert load(f"c,y\n{rows}").features["c"].tolist() == expected
+
+
+def test_units_and_totals_are_no_rows(load, predict):
+    text = "shop,mass,length,y\n,kg,cm,class\n" + "a,1,3,u\nb,2,4,v\n" * 10 + "Total,30,70,20\n"
+    table = load(text)
+    assert table.labels.tolist() == ["u", "v"] * 10
+    assert ["units" in table.notes[0], "totals" in table.notes[1]] == [True, True]
+    with pytest.warns(UserWarning, match="left out"):
+        pd.testing.assert_frame_equal(predict(table, text), table.features)
+    assert len(predict(table, "shop,mass,length\na,1,3\nb,2,4\nTotal,2,4\n")) == 3
+
+
+def test_names_that_are_numbers(load, predict):
+    table = load("400,450,500,kind\n" + "1,2,3,a\n4,5,6,b\n" * 9, target="last")
+    assert (table.target, len(table.labels)) == ("kind", 18)
+    assert predict(table, "400.0,450.0,500.0\n1,2,3\n").to_numpy().tolist() == [[1, 2, 3]]
+    with pytest.raises(ValueError, match="lacks these columns: 500"):
+        predict(table, "400,450,501\n1,2,3\n")
+    assert len(predict(load("400,y\n" + "1,a\n4,b\n" * 9), "400\n1\n2\n")) == 2
+
+
+def test_words_recoded_as_1_and_0_are_refused_in_a_short_file(load, predict):
+    with pytest.raises(ValueError, match="never saw"):
+        predict(load({"smokes": cycle("yes", "no")}), "x,smokes\n0,1\n0,0\n")

@@ -217,3 +217,50 @@ def test_a_submission_follows_the_sample(classes, sample, hint, expected, tmp_pa
     ]
     with pytest.raises(ValueError, match=r"lacks 1 ids.*sample\.csv"):
         submission(np.array(["007", "011"]), classes, shares, like, "id")
+
+
+@pytest.mark.parametrize("column", ["model", "experiment"])
+@pytest.mark.parametrize("index", [False, True])
+def test_a_long_table_whatever_names_its_models(column, index, tmp_path):
+    parts = [pd.DataFrame({column: name, "id": IDS, "y": Y, "prob": p}) for name, p in P.items()]
+    pd.concat(parts, ignore_index=True).to_csv(tmp_path / "p.csv", index=index)
+    read = read_predictions(tmp_path / "p.csv", "y")
+    assert_answers(read.answers, read.ids, P)
+
+
+def test_what_was_made_from_the_truth_is_no_model(truth, tmp_path):
+    for name, p in P.items():
+        columns = {"id": IDS, "y_score": p, "correct": (p > 0.5) == Y, "outer_fold": FOLD % 2}
+        write(tmp_path / "oof" / f"{name}.csv", columns)
+    np.save(tmp_path / "oof" / "y_train.npy", Y)
+    write(tmp_path / "oof" / "importance.csv", {"feature": ["a", "b"], "gain": [0.1, 0.3]})
+    read = read_predictions(tmp_path / "oof", "y", truth=truth)
+    assert_answers(read.answers, read.ids, P)
+
+
+def test_pred_files_beside_oof_files_are_for_the_test_rows(truth, tmp_path):
+    (folder := tmp_path / "all").mkdir()
+    for name, p in P.items():
+        pd.DataFrame(p).to_csv(folder / f"oof_{name}.csv")
+        np.save(folder / f"pred_{name}.npy", p[:50])
+    read = read_predictions(folder, "y", truth=truth)
+    assert_answers(read.answers, read.ids, P)
+    tests = {name: p[:50] for name, p in P.items()}
+    assert_answers(*read_test_predictions(folder, read, list(read.answers)), tests)
+
+
+def test_named_columns_for_numbered_classes(tmp_path):
+    names, codes = np.unique(ANIMALS, return_inverse=True)
+    for name, shares in SHARES.items():
+        columns = {"id": IDS} | dict(zip(names, shares.T, strict=True))
+        write(tmp_path / "oof" / f"{name}.csv", columns | {"true_label": codes})
+        write(tmp_path / "test" / f"{name}.csv", dict(reversed(columns.items())))
+    read = read_predictions(tmp_path / "oof", "true_label")
+    assert_answers(read.answers, read.ids, SHARES)
+    assert_answers(*read_test_predictions(tmp_path / "test", read, list(read.answers)), SHARES)
+
+
+def test_a_samples_row_of_1_and_0_is_no_header(tmp_path):
+    like = write(tmp_path / "s.csv", {"Key": [1, 2, 3], "Sold": 0})
+    made = submission(np.array(["1", "2", "3"]), np.array([0, 1]), np.eye(2)[[1, 0, 1]], like)
+    assert made["Sold"].tolist() == [1, 0, 1]

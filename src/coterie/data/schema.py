@@ -1,5 +1,6 @@
 """New rows, read as the table that a model was trained on was read."""
 
+import warnings
 from pathlib import Path
 from typing import Any, Self
 
@@ -62,6 +63,8 @@ class TableSchema(TransformerMixin, BaseEstimator):
         rows.columns = self._named(rows)
         for how, place in zip(self.features, self._places(rows), strict=True):
             _require_same_code(how, rows.iloc[:, place])
+        for note in rows.attrs["notes"]:
+            warnings.warn(f"{path}: {note}", stacklevel=2)
         rows.attrs = {}
         return rows
 
@@ -108,7 +111,8 @@ def _require_same_code(how: Column, column: pd.Series) -> None:
     if how["kind"] == "category":
         values = pd.Series(read_column(how, column)).dropna()
         keys = {spelling_key(text_of(value)) for value in values.unique()}
-        if len(values) >= _ENOUGH_ROWS and keys.isdisjoint(how["values"]):
+        recoded = keys == {"0", "1"} and not any(map(str.isdigit, how["values"]))
+        if (recoded or len(values) >= _ENOUGH_ROWS) and keys.isdisjoint(how["values"]):
             known = [alike[0] for alike in how["values"].values()]
             raise ValueError(
                 f"column {how['name']!r} has only values that the model never saw, such as "

@@ -77,7 +77,8 @@ def load_table(
     unused = {name: unused[name] for name in columns if name in unused and name not in keep}
     notes += [f"left out column {name!r}: {reason}" for name, reason in unused.items()]
     hints: list[str] = []
-    found = _features(cells.drop(columns=[target, *unused]), labels, keep, as_given, notes, hints)
+    names = [name for name in columns if name != target and name not in unused]
+    found = _features(cells, names, labels, keep, as_given, notes, hints)
     if not found:
         raise ValueError(f"{source} has no usable column beside the target: {'; '.join(notes)}")
     if not as_given and any("values" in how for how, _ in found):
@@ -114,6 +115,7 @@ def _cells(source: str, target: str | None, header: bool | None) -> tuple[pd.Dat
 
 def _features(
     cells: pd.DataFrame,
+    names: list[str],
     labels: Array,
     keep: Collection[str],
     as_given: bool,
@@ -122,18 +124,19 @@ def _features(
 ) -> list[tuple[Column, Array]]:
     """Each column that a model should learn from: how it is read, and its values."""
     attrs, by_class, found = cells.attrs, sorted_by_class(labels), []
-    codes = [] if as_given else _declared_codes(cells, notes)
-    numbers = read_numbers(cells.drop(columns=codes), notes)
-    for name, column in cells.items():
+    codes = [] if as_given else _declared_codes(cells, names, notes)
+    numbers = read_numbers(cells, notes, skip={*cells.columns.difference(names), *codes})
+    for name in names:
         how, values = numbers.get(name, ({"name": name, "kind": "text"}, None))
-        seen = column if values is None else pd.Series(values, copy=False)
-        reason, is_group = judge(name, seen, by_class, name == "0" and not attrs["header"])
+        column = cells[name] if values is None else values
+        reason, is_group = judge(name, column, by_class, name == "0" and not attrs["header"])
         hint = _GROUP_HINT if is_group else ""
-        if dates := holds_dates(name, seen):
+        if dates := holds_dates(name, column):
             reason, hint = "it holds dates", _DATE_HINT
         if hint:
             hints.append(hint.format(name, shlex.quote(name)))
-        if values is None and not (dates or as_given or name in keep or named_id(name)):
+        settled = dates or as_given or name in keep or name in codes
+        if values is None and not (settled or named_id(name)):
             _refuse_stray_words(name, column)
         if reason and not (as_given or name in keep or "curated" in attrs):
             notes.append(f"left out column {name!r}: {reason}")
@@ -150,16 +153,17 @@ def _features(
     return found
 
 
-def _declared_codes(cells: pd.DataFrame, notes: list[str]) -> list[str]:
+def _declared_codes(cells: pd.DataFrame, names: list[str], notes: list[str]) -> list[str]:
     """The columns that a typed file declares as text or categories, though they look numeric."""
     codes = []
-    for name, column in cells.items() if "separator" not in cells.attrs else ():
-        sample = sample_of(column) if column.dtype in ("str", "category") else []
+    for name in names if "separator" not in cells.attrs else ():
+        sample = sample_of(cells[name]) if cells[name].dtype in ("str", "category") else []
         if any(map(str.isdigit, "".join(sample))) and None not in map(number_of, sample):
             codes.append(name)
     texts = [name for name in codes if cells[name].dtype == "str"]
     # A file that stores even measurements as text declares nothing by it.
-    careless = any(cells[name].nunique() > MAX_CATEGORIES for name in texts)
+    many = [cells[name] for name in texts if cells[name].nunique() > MAX_CATEGORIES]
+    careless = any(not column.str.match(r"0\d").any() for column in many)  # 007 is a code
     kind = "numbers" if careless else "categories"
     notes += [f"column {name!r} has numbers stored as text; read them as {kind}" for name in texts]
     return [name for name in codes if not (careless and name in texts)]
@@ -169,10 +173,10 @@ def _refuse_stray_words(name: str, column: pd.Series) -> None:
     """Many numbers and a few words are a typing error or a code, and only the user knows which."""
     sample = [number_of(text) is not None for text in sample_of(column)]
     if column.dtype != "category" and sum(sample) > max(10, 0.8 * len(sample)):
-        for cell in (cell for cell in column.unique() if number_of(cell) is None):
-            raise ValueError(
-                f"column {name!r} holds numbers, but also {text_of(cell)!r}; fix or empty that "
-                "cell, or name the column in --keep to use it as categories, or in --drop"
-            )
-        if "separator" in column.attrs or column.nunique() > MAX_CATEGORIES:
+        word = next((cell for cell in column.unique() if number_of(cell) is None), None)
+        if word is None:
             raise ValueError(f"column {name!r} mixes decimal points and decimal commas")
+        raise ValueError(
+            f"column {name!r} holds numbers, but also {text_of(word)!r}; fix or empty that "
+            "cell, or name the column in --keep to use it as categories, or in --drop"
+        )

@@ -8,13 +8,14 @@ import pandas as pd
 
 from coterie.arrays import Array
 from coterie.data.predictions.models import Model
-from coterie.data.predictions.names import PREDICTION_WORDS, class_columns, model_key, words_of
+from coterie.data.predictions.names import class_columns, is_marked, model_key, words_of
 from coterie.data.predictions.sheets import FOLD, Sheet
 from coterie.data.reader.cells import each, number_of, spelling_key
 from coterie.data.reader.columns import category_column, read_column, read_numbers
 
 _ROUNDING = 0.02  # how far from 1 a row of probabilities may sum
 _SETTING = re.compile(r"(?i)(.*[\W_])?(threshold|thresh|thr|cutoff|weight)")
+_MARK = re.compile(r"(?i)(is[\W_]?)?(correct|wrong|error|hit|(log[\W_]?)?loss|residual)")
 
 
 def labels_in(column: pd.Series, classes: Array) -> Array | None:
@@ -37,6 +38,7 @@ def models_in(sheet: Sheet, classes: Array, skip: Collection[str], notes: list[s
     """The models among the columns that are not in `skip`. Other columns are noted."""
     left = {name: "it numbers the folds" for name in sheet.cells if FOLD.fullmatch(name)}
     left |= {name: "it is a setting" for name in sheet.cells if _SETTING.fullmatch(name)}
+    left |= {name: "it marks the answers" for name in sheet.cells if _MARK.fullmatch(name)}
     ids = [name for name in sheet.id_columns() if sheet.cells[name].nunique() > len(classes)]
     left |= {name: "it holds ids" for name in ids if name not in skip}
     cells = sheet.cells[[name for name in sheet.cells if name not in {*skip, *left}]]
@@ -44,7 +46,7 @@ def models_in(sheet: Sheet, classes: Array, skip: Collection[str], notes: list[s
     models = _per_class(sheet, numbers, classes)
     taken = {name for model in models for name in model.columns}
     for name in (name for name in cells if name not in taken):
-        values, meant = numbers.get(name), _is_marked(name) or cells.shape[1] == 1
+        values, meant = numbers.get(name), is_marked(name) or cells.shape[1] == 1
         fractions = values is not None and bool((values % 1 > 0).any())
         shares = values is not None and not ((values < 0) | (values > 1)).any()
         labels = labels_in(cells[name], classes)
@@ -64,7 +66,8 @@ def models_in(sheet: Sheet, classes: Array, skip: Collection[str], notes: list[s
 def _per_class(sheet: Sheet, numbers: dict[str, Array], classes: Array) -> list[Model]:
     models: list[Model] = []
     failed = []
-    for stem, columns, numbered in class_columns(numbers, classes):
+    sets = class_columns(numbers, classes) or _unnumbered(numbers, classes)
+    for stem, columns, numbered in sets:
         if any(name in model.columns for model in models for name in columns):
             continue
         table = np.column_stack([numbers[name] for name in columns])
@@ -83,7 +86,7 @@ def _per_class(sheet: Sheet, numbers: dict[str, Array], classes: Array) -> list[
             if (
                 named
                 or (whole and (bare or not sheet.cells.attrs["header"]))
-                or (len(classes) > 2 and (whole or _is_marked(stem)))
+                or (len(classes) > 2 and (whole or is_marked(stem)))
             ):
                 failed.append(columns)
     for columns in failed:
@@ -93,6 +96,15 @@ def _per_class(sheet: Sheet, numbers: dict[str, Array], classes: Array) -> list[
                 "in each row they must be 0 or more, and sum to 1"
             )
     return models
+
+
+def _unnumbered(numbers: dict[str, Array], classes: Array) -> list[tuple[str, list[str], bool]]:
+    """Columns such as cat, dog and fox that sum to 1, where the true classes are numbers."""
+    shares = [name for name, values in numbers.items() if ((values > 0) & (values < 1)).any()]
+    if classes.dtype.kind != "i" or len(shares) != len(classes):
+        return []
+    whole = np.allclose(sum(numbers[name] for name in shares), 1, atol=_ROUNDING)
+    return [("", shares, True)] if whole else []
 
 
 def _one_column(sheet: Sheet, name: str, values: Array, classes: Array) -> Model:
@@ -114,15 +126,11 @@ def _no_probability(column: pd.Series) -> object:
     return odd[0] if odd and any(value and value % 1 for value in read.values()) else None
 
 
-def _is_marked(name: str) -> bool:
-    return not PREDICTION_WORDS.isdisjoint(words_of(name))
-
-
 def _doubt(models: list[Model]) -> None:
     """Mark what only looks like a model: a feature, or labels made from probabilities."""
     soft = [model for model in models if model.answers.ndim == 2]
     hard = [model for model in models if model.answers.ndim == 1]
-    sure = [model for model in soft if _is_marked(model.stem) or len(model.columns) > 1]
+    sure = [model for model in soft if is_marked(model.stem) or len(model.columns) > 1]
     for model in soft:
         if len(model.columns) == 1 and not np.ptp(np.nan_to_num(model.answers[:, 0])):
             model.doubt = "it has one value"
@@ -134,7 +142,7 @@ def _doubt(models: list[Model]) -> None:
             model.doubt = f"it holds labels, and {twins[0].columns[0]!r} their probabilities"
     anchors = sure or (hard if len(hard) > len(soft) else [])
     for model in models:
-        is_sure = _is_marked(model.stem) or model in anchors
+        is_sure = is_marked(model.stem) or model in anchors
         if anchors and not is_sure and all(_likeness(model, own) < 0.3 for own in anchors[:10]):
             model.doubt = "it looks like a feature: neither its name nor its values are a model's"
 

@@ -23,6 +23,18 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", name.casefold())
 
 
+def is_marked(name: str) -> bool:
+    """Whether a name says that it is for predictions."""
+    return not PREDICTION_WORDS.isdisjoint(words_of(name))
+
+
+def for_test_rows(name: str, others: Iterable[str]) -> bool:
+    """Whether a file is named like test_xgb, or like pred_xgb beside an oof_xgb."""
+    twins = (own for own in others if "oof" in words_of(own) and model_key(own) == model_key(name))
+    paired = is_marked(name) and "oof" not in words_of(name) and any(twins)
+    return paired or not TEST_WORDS.isdisjoint(words_of(name))
+
+
 def model_key(name: str, target: str = "") -> str:
     """What tells a model from the others: oof_xgb and xgb_test_prob are both "xgb"."""
     fillers = _FILLERS | {word for word in words_of(target) if not word.isdigit()}

@@ -36,6 +36,10 @@ def read_test_predictions(
     for name, model in pairs.items():
         if pd.isna(model.answers).any():
             raise ValueError(f"model {name!r} has no prediction in some rows of {model.sheet}")
+        columns = fitted.models[name].columns
+        if columns != model.columns and set(columns) == set(model.columns):
+            model.answers = model.answers[:, [model.columns.index(own) for own in columns]]
+            model.columns = columns
         own = widened(typed_answers(model, fitted.classes), fitted.true_classes, fitted.classes)
         own = own[:, ::-1] if model.one_sided and not fitted.positive else own
         answers[name] = own if orders[name] is None else own[orders[name]]

@@ -16,7 +16,7 @@ from coterie.data.predictions.models import (
     widened,
     without_gaps,
 )
-from coterie.data.predictions.names import TEST_WORDS, words_of
+from coterie.data.predictions.names import for_test_rows, is_marked
 from coterie.data.predictions.sheets import (
     Sheet,
     by_model,
@@ -30,7 +30,7 @@ from coterie.data.reader.headers import find_column
 from coterie.data.reader.roles import read_groups, read_labels, read_weights
 
 _TRUTH = re.compile(r"(?i)(.*[\W_])?(true|truth|actual|observed)([\W_](label|class|y|target))?")
-_MAYBE_TRUTH = re.compile(r"(?i)y|label|target|class")
+_MAYBE_TRUTH = re.compile(r"(?i)(train_|oof_)?(y|labels?|targets?|class)(_train|_true|_oof)?")
 
 
 @dataclass
@@ -142,7 +142,7 @@ def _training_sheets(
     notes: list[str],
 ) -> list[Sheet]:
     files = files_in(path)
-    tests = [file for file, name in files.items() if TEST_WORDS.intersection(words_of(name))]
+    tests = [file for file, name in files.items() if for_test_rows(name, files.values())]
     tests = tests if len(tests) < len(files) else []
     notes += [f"left out {file}: its name says that it is for the test rows" for file in tests]
     sheets = []
@@ -180,7 +180,10 @@ def _aligned_models(
         )
     ]
     models = [model for model in models if model not in truths]
-    if not models:
+    # Such as feature importances, or a leaderboard.
+    marked = is_marked(" ".join([sheet.name, *sheet.cells])) or truths or sheet.column(id or "id")
+    aside = sheet.name and not marked and len(sheet.cells) < len(reference.cells) / 2
+    if not models or (aside and sheet.cells.attrs["header"] and not sheet.id_columns()):
         notes += own_notes if not sheet.name else [f"left out {sheet}: it has no predictions"]
         return []
     order = matching_rows(sheet, reference, id, checked=bool(truths))
@@ -195,7 +198,8 @@ def _aligned_models(
                 f"{wrong:,} rows; if the rows are in another order, name their id with --id"
             )
     for model in models:
-        copy = model.stem == sheet.column(target) or _MAYBE_TRUTH.fullmatch(model.stem)
+        names = (model.stem, sheet.path.stem * (len(models) == 1))
+        copy = model.stem == sheet.column(target) or any(map(_MAYBE_TRUTH.fullmatch, names))
         if copy and np.array_equal(model.answers, labels):
             model.doubt = "it repeats the true classes"
     notes += own_notes

@@ -14,11 +14,14 @@ from coterie.data.reader.files import read_cells
 from coterie.data.reader.headers import name_key
 from coterie.data.reader.screening import named_id
 
-FOLD = re.compile(r"(?i)(k|cv)?[\W_]?fold[\W_]?(id|no|number|index|idx)?|split|repeat|seed")
+FOLD = re.compile(
+    r"(?i)(k|cv|outer|inner|val|valid|validation|test)?[\W_]?fold[\W_]?(id|no|number|index|idx)?"
+    "|split|repeat|seed"
+)
 
 _SUFFIX = re.compile(r"(?i)\.((csv|tsv)(\.gz)?|parquet|pq|npy|xlsx)$")
 _MODEL = re.compile(r"(?i)(model|estimator|classifier|algorithm|learner|method)([\W_]?(name|id))?")
-_INDEX = re.compile(r"(?i)(.*[\W_])?(index|idx)")
+_INDEX = re.compile(r"(?i)(.*[\W_])?(index|idx)|sample")
 
 
 @dataclass
@@ -74,18 +77,34 @@ def read_sheet(path: Path, name: str, known: Collection[str], header: bool | Non
 def by_model(sheet: Sheet, target: str, id: str | None) -> list[Sheet]:
     """A sheet for each model, if the table has a row per model and object."""
     cells, truth = sheet.cells, sheet.column(target)
-    for name in filter(_MODEL.fullmatch, cells):
-        if name == truth or (truth and cells[name].isin(cells[truth].unique()).mean() > 0.5):
-            continue
-        sizes, rest = cells[name].value_counts(), Sheet(sheet.path, "", cells.drop(columns=name))
-        key = rest.column(id) or next(iter(rest.id_columns()), None)
-        if sizes.max() > 1 and (not cells[key].is_unique if key else sizes.nunique() == 1):
-            parts = rest.cells.groupby(each(cells[name], text_of, "str"), sort=False)
+    counters = [name for name in cells if name.lower().startswith("unnamed")]
+    cells = cells.drop(columns=[name for name in counters if cells[name].is_unique])
+    ids = Sheet(sheet.path, "", cells).id_columns()
+    key = sheet.column(id) or next((name for name in ids if not _MODEL.fullmatch(name)), None)
+    if key and (key not in cells or cells[key].is_unique):
+        return [sheet]
+    for name in sorted(cells, key=lambda name: not _MODEL.fullmatch(name)):
+        if _names_models(cells, name, key, truth):
+            parts = cells.drop(columns=name).groupby(each(cells[name], text_of, "str"), sort=False)
             return [
                 Sheet(sheet.path, sheet.name, part.reset_index(drop=True), str(model))
                 for model, part in parts
             ]
     return [sheet]
+
+
+def _names_models(cells: pd.DataFrame, name: str, key: str | None, truth: str | None) -> bool:
+    """By its name, or because it has words that each come once with every object."""
+    if name in (key, truth) or not (key or _MODEL.fullmatch(name)):
+        return False
+    if truth and cells[name].isin(cells[truth].unique()).mean() > 0.5:
+        return False
+    sizes = cells[name].value_counts()
+    if _MODEL.fullmatch(name):
+        return sizes.max() > 1 and bool(key or sizes.nunique() == 1)
+    objects = len(cells[[own for own in (key, truth) if own]].drop_duplicates())
+    complete = (sizes == objects).all() and not cells.duplicated([name, key]).any()
+    return complete and number_of(cells[name].iloc[0]) is None
 
 
 def ids_of(column: pd.Series) -> pd.Index:

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -84,7 +85,7 @@ def plain_numbers(column: Any, mark: str = ".") -> Array | None:
         return None
     if column.dtype.kind in "buif":
         return column.to_numpy(float, na_value=np.nan)
-    if column.dtype != "str" or any(number_of(cell) is None for cell in column.array[:3]):
+    if column.dtype != "str" or column.empty or number_of(column.array[0]) is None:
         return None
     text = pa.array(column.array)
     if mark == ".":
@@ -99,12 +100,15 @@ def plain_numbers(column: Any, mark: str = ".") -> Array | None:
     return None
 
 
-def read_numbers(table: pd.DataFrame, notes: list[str]) -> dict[str, tuple[Column, Array]]:
+def read_numbers(
+    table: pd.DataFrame, notes: list[str], skip: Collection[str] = ()
+) -> dict[str, tuple[Column, Array]]:
     """The columns that hold numbers. The whole table settles whether 1,234 is small or large."""
     found, marks = {}, {}
+    columns = {name: column for name, column in table.items() if name not in skip}
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
-        plain = list(threads.map(plain_numbers, [column for _, column in table.items()]))
-    for name, values in zip(table.columns, plain, strict=True):
+        plain = list(threads.map(plain_numbers, columns.values()))
+    for name, values in zip(columns, plain, strict=True):
         if values is not None:
             found[name] = number_column(name), values
         elif fitting := _marks(table[name]):
@@ -154,11 +158,14 @@ def doubtful(column: pd.Series, mark: str) -> str | None:
 
 def categories(name: str, column: pd.Series, notes: list[str], merge: bool = True) -> Column:
     """A column of categories, each in its most common spelling."""
-    counts = column.value_counts().rename(text_of).groupby(level=0, observed=True).sum()
-    sizes = {text: size for text, size in counts.items() if size and text}
+    sizes: Counter[str] = Counter()
+    for cell, size in column.value_counts(sort=False).items():
+        sizes[text_of(cell)] += size
+    sizes = +sizes  # without categories that no row has
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     values = sizes.keys() - MISSING
-    if declared or all(len(value) == 2 and value.isupper() for value in values):
+    codes = [value for value in values if len(value) == 2 and value.isupper()]
+    if declared or len(codes) > len(values) / 2:
         values |= sizes.keys() & {"NA"}  # North America, or Namibia
     how = category_column(name, values)
     for key, alike in how["values"].items():

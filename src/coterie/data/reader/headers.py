@@ -8,14 +8,18 @@ import numpy as np
 import pandas as pd
 
 from coterie.arrays import Array
-from coterie.data.reader.cells import MISSING, number_of, text_of
+from coterie.data.reader.cells import MISSING, each, number_of, text_of
 
 HEAD = 60  # rows that show the layout
+MAX_COLUMNS = 10_000
+
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 
 
 def name_key(name: object) -> str:
-    """Column names match whatever their case and spacing."""
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFC", str(name))).strip().casefold()
+    """Column names match whatever their case and spacing, and 450.0 is 450."""
+    key = " ".join(unicodedata.normalize("NFC", str(name)).casefold().replace("_", " ").split())
+    return key.rstrip("0").rstrip(".") if re.fullmatch(r"\d+\.\d+", key) else key
 
 
 def find_column(table: pd.DataFrame, wanted: str) -> str:
@@ -32,17 +36,24 @@ def find_column(table: pd.DataFrame, wanted: str) -> str:
     raise ValueError(f"the table has no column {wanted!r}{hint}; its columns are {shown}")
 
 
+def require_width(width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise ValueError(f"it has {width:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
 def with_header(
     grid: pd.DataFrame, known: Collection[str], header: bool | None, every_row: bool
 ) -> pd.DataFrame:
     """The grid without the titles above it and the empty margins around it, and with names."""
-    if grid.empty or grid.iloc[-1].isna().all():
+    if grid.empty or pd.isna(grid.iloc[-1, -1]):
         grid = grid[: max(np.flatnonzero(grid.notna().any(axis=1)), default=-1) + 1]
     top = grid[: HEAD if grid.shape[1] < 200 else HEAD // 4].to_numpy(object, na_value="")
     head = [[text_of(cell) for cell in row] for row in top.tolist()]
     if not head:
         return grid
     filled = np.array([sum(map(bool, row)) for row in head])
+    if len(head[0]) > 1 and all(head[0][1:]):
+        filled[0] = len(head[0])  # pandas writes no name over its index
     first = int((filled > filled.max() // 2).argmax())
     named = [at for at in range(first, min(first + 10, len(head))) if _names(head, at, known)]
     if header is None:
@@ -55,12 +66,18 @@ def with_header(
         if misfits and (every_row or filled[:misfits].max() > filled.max() // 2):
             raise ValueError(f"the first row doesn't have {len(names)} cells: {head[0][:9]}")
         first = 0 if every_row else max(misfits, int((filled > min(1, filled.max() - 1)).argmax()))
-    table, notes = grid[first + header :], list(grid.attrs.get("notes", []))
+    units = header and _are_units(head[first + 1 :])
+    table, notes = grid[first + header + units :], list(grid.attrs.get("notes", []))
     if titles := [" ".join(row).strip() for row in head[:first] if any(row)]:
         notes.append(f"left out {len(titles)} lines above the table, from {titles[0][:80]!r}")
-    if header and (repeats := _repeats(table, grid.iloc[first])).any():
+    if units:
+        notes.append(f"left out the row of units under the header: {head[first + 1][:9]}")
+    if header and (repeats := _repeats(table, top[first])).any():
         table = table[~repeats]
         notes.append(f"left out {repeats.sum()} repeats of the header")
+    if _ends_in_totals(table):
+        table = table[:-1]
+        notes.append("left out the last row: it holds totals")
     table.columns, table.index = pd.Index(names), pd.RangeIndex(len(table))
     for side in (0, -1) if header or not every_row else ():
         while table.shape[1] > 1 and not head[first][side] and table.iloc[:, side].isna().all():
@@ -70,37 +87,69 @@ def with_header(
     return table if header else table.set_axis(names[: table.shape[1]], axis=1)
 
 
-def _repeats(table: pd.DataFrame, header: pd.Series) -> Array:
+def _repeats(table: pd.DataFrame, header: Array) -> Array:
     """Files that were joined repeat their header."""
-    alike = table.iloc[:, -1].isin([header.iloc[-1]]).to_numpy(copy=True)
+    alike = table.iloc[:, 0].fillna("").isin(header[:1]).to_numpy(copy=True)
     if alike.any():
-        alike[alike] = (table[alike].fillna("") == header.fillna("")).all(axis=1)
+        alike[alike] = (table[alike].fillna("") == header).all(axis=1)
     return alike
 
 
+def _are_units(rows: list[list[str]]) -> bool:
+    """Whether the first row has no number, and several words above columns of numbers."""
+    if len(rows) < 2 or any(map(_is_number, rows[0])):
+        return False
+    words = [column for unit, *column in zip(*rows, strict=True) if number_of(unit) is None]
+    return sum(map(_mostly_numbers, words)) > 1
+
+
+def _ends_in_totals(table: pd.DataFrame) -> bool:
+    """Whether the last row is called a total, and is one in some column."""
+    if len(table) < 3 or not any(_TOTAL.fullmatch(text_of(own)) for own in table.iloc[-1, :3]):
+        return False
+    columns = (each(column, number_of, float) for _, column in table.items())
+    return any(own[-1] and np.isclose(own[-1], np.nansum(own[:-1]), 1e-3) for own in columns)
+
+
+def _is_number(cell: str) -> bool:
+    return pd.notna(number_of(cell))
+
+
+def _mostly_numbers(column: list[str]) -> bool:
+    present = [cell for cell in column if cell not in MISSING]
+    return sum(number_of(cell) is not None for cell in present) > 0.8 * len(present)
+
+
 def _names(head: list[list[str]], at: int, known: Collection[str]) -> bool:
-    """Whether a row has all the known names, or one that is a word and no value of its column."""
+    """Whether a row has most known names, or one that is a word and no value of its column."""
     row, keys = head[at], {*map(name_key, known)}
-    return (len(keys) > 1 and keys <= {*map(name_key, row)}) or any(
-        name_key(cell) in keys
-        and number_of(cell) is None
-        and all(other[place] != cell for other in head[at + 1 :] if other != row)
-        for place, cell in enumerate(row)
+    places = [place for place, cell in enumerate(row) if name_key(cell) in keys]
+    found = {name_key(row[place]) for place in places}
+    enough = len(keys) if at else len(keys) // 2 + 1  # further down, it may be a row by chance
+    if len(places) == len(found) >= max(enough, min(len(row), 2)):
+        return True
+    return any(
+        number_of(row[place]) is None
+        and all(other[place] != row[place] for other in head[at + 1 :] if other != row)
+        for place in places
     )
 
 
 def _looks_like_header(first: list[str], below: list[list[str]]) -> bool:
     """Names are words above numbers, or words that their columns never repeat."""
-    if not below or first == [str(at) for at in range(len(first))]:
+    counted = [str(at) for at in range(len(first))]  # as pandas names them, and its index
+    if not below or first in (counted, ["", *counted[:-1]]):
         return bool(below)
     over_numbers, over_categories = [], []
     for name, *column in zip(first, *below, strict=True):
-        present = [cell for cell in column if cell not in MISSING]
         is_word = number_of(name) is None
-        if sum(number_of(cell) is not None for cell in present) > 0.8 * len(present):
+        if _mostly_numbers(column):
             over_numbers.append(is_word and name not in column)
-        elif is_word and len(set(present)) <= len(column) / 2:
+        elif is_word and len(set(column) - MISSING) <= len(column) / 2:
             over_categories.append(name not in column)
+    steps = np.diff(each(list(filter(_is_number, first)), number_of, float))
+    if len(steps) > 1 and steps[0] and np.allclose(steps, steps[0]) and any(over_categories):
+        return all(over_categories)  # wavelengths or years, beside the class's name
     if over_numbers or all(cell in MISSING for cell in first):
         return 2 * sum(over_numbers) >= max(len(over_numbers), 1)
     if not over_categories or 0.5 < np.mean(over_categories) < 1:
