@@ -337,3 +337,7 @@ def test_names_that_are_numbers(load, predict):
 def test_words_recoded_as_1_and_0_are_refused_in_a_short_file(load, predict):
     with pytest.raises(ValueError, match="never saw"):
         predict(load({"smokes": cycle("yes", "no")}), "x,smokes\n0,1\n0,0\n")
+
+
+def test_a_first_row_of_a_rare_class_is_no_header(load):
+    assert len(load("1,2,3,w\n" + "3,2,7,v\n1,5,2,u\n" * 9, target="last").labels) == 19

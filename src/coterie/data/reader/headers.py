@@ -135,6 +135,15 @@ def _names(head: list[list[str]], at: int, known: Collection[str]) -> bool:
     )
 
 
+def _is_scale(first: list[str], below: list[list[str]]) -> bool:
+    """Numbers at even steps that their columns never repeat, such as wavelengths or years."""
+    places = [at for at, cell in enumerate(first) if _is_number(cell)]
+    if len(places) < 3 or any(row[at] == first[at] for row in below for at in places):
+        return False
+    steps = np.diff(each([first[at] for at in places], number_of, float))
+    return bool(steps[0]) and np.allclose(steps, steps[0])
+
+
 def _looks_like_header(first: list[str], below: list[list[str]]) -> bool:
     """Names are words above numbers, or words that their columns never repeat."""
     counted = [str(at) for at in range(len(first))]  # as pandas names them, and its index
@@ -147,9 +156,8 @@ def _looks_like_header(first: list[str], below: list[list[str]]) -> bool:
             over_numbers.append(is_word and name not in column)
         elif is_word and len(set(column) - MISSING) <= len(column) / 2:
             over_categories.append(name not in column)
-    steps = np.diff(each(list(filter(_is_number, first)), number_of, float))
-    if len(steps) > 1 and steps[0] and np.allclose(steps, steps[0]) and any(over_categories):
-        return all(over_categories)  # wavelengths or years, beside the class's name
+    if over_categories and all(over_categories) and _is_scale(first, below):
+        return True
     if over_numbers or all(cell in MISSING for cell in first):
         return 2 * sum(over_numbers) >= max(len(over_numbers), 1)
     if not over_categories or 0.5 < np.mean(over_categories) < 1:
