@@ -54,6 +54,11 @@ def test_drops_a_first_member_that_two_later_ones_make_needless(most):
     assert result.candidates["names"][:2].tolist() == [[0], [1, 2]]
 
 
+def test_a_huge_pool_is_not_mined_for_luck():
+    sizes = [len(select(*useless_shares(500, 2000, seed)).names) for seed in range(3)]
+    assert np.mean(sizes) < 12
+
+
 def test_copies_of_a_member_add_nothing():
     assert len(select(P[:, [1] * 30], Y).names) == 1
 

@@ -9,6 +9,7 @@ from coterie.arrays import Array
 from coterie.voting.blending.likelihood import LEAST, Fit, Likelihood
 from coterie.voting.budget import Budget
 
+USUAL_POOL = 100  # in a larger one, a member needs more evidence
 SHORTLIST = 3  # of the newcomers that look best, how many are fitted
 
 
@@ -58,9 +59,10 @@ class Forward:
         return fit.loss + price * self.budget.charges[list(fit.members)].sum()
 
     def _price(self, fit: Fit, design_effect: float = 1.0) -> float:
-        return max(
-            self.price.evidence * design_effect, self.price.share * len(fit.members) * fit.loss
-        )
+        # The luckiest of many useless members gains about the log of their number.
+        luck = max(1.0, 1 + np.log(len(self.budget.costs) / USUAL_POOL) / PRICE.evidence)
+        evidence = self.price.evidence * luck * design_effect
+        return max(evidence, self.price.share * len(fit.members) * fit.loss)
 
     def _pays(self, fit: Fit, grown: Fit) -> bool:
         price = self._price(grown, self.likelihood.design_effect(fit, grown))

@@ -1,5 +1,7 @@
 """The shift of a blend's biases that suits a metric of labels. It acts as class weights would."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from coterie.arrays import Array
@@ -11,7 +13,8 @@ from coterie.voting.metrics import Metric
 _STEP = 0.2  # between the shifts tried, in log odds
 _REACH = 3.0  # beyond the shift that would balance the classes
 _SMOOTHING = 0.4  # the standard deviation over which neighbouring shifts' losses are averaged
-_LEAST_GAIN = 0.02  # as a share of the loss, for a shift of one class among several
+_PROBES = (-1.0, 1.0)  # one class among several is shifted only if one of these
+_LEAST_GAIN = 0.02  # removes this share of the loss
 
 
 def bias_shift(blend: Blend, rows: Rows, metric: Metric) -> Array:
@@ -22,28 +25,36 @@ def bias_shift(blend: Blend, rows: Rows, metric: Metric) -> Array:
     if metric.hit_worth:
         worth = metric.hit_worth(totals)
         return np.log(worth / worth[0])
+
+    def loss(scores: Array) -> float:
+        return metric.loss(rows.truth, softmax(scores), rows.weights)
+
     scores = blend.scores(blend.asking(rows.answers, blend.members), len(rows))
     balance = -np.log(np.where(totals > 0, totals, totals.max()) / totals.max())
     reach, shift = balance.max() + _REACH, np.zeros(rows.n_classes)
+    if rows.n_classes == 2:
+        return _best_shift(scores, np.array([0.0, 1.0]), reach, loss)
     # Of several classes, the rare ones move together first: one number is hard to overfit.
-    if rows.n_classes > 2 and balance.any():
-        shift += _best_shift(scores, balance / balance.max(), reach, rows, metric, 0.0)
-    least_gain = _LEAST_GAIN if rows.n_classes > 2 else 0.0
-    for direction in np.eye(rows.n_classes)[int(rows.n_classes == 2) :]:
-        shift += _best_shift(scores + shift, direction, reach, rows, metric, least_gain)
+    if balance.any():
+        shift += _best_shift(scores, balance / balance.max(), reach, loss)
+    current = loss(scores + shift)
+    for direction in np.eye(rows.n_classes):
+        probed = min(loss(scores + shift + length * direction) for length in _PROBES)
+        if probed < current - _LEAST_GAIN * abs(current):
+            shift += _best_shift(scores + shift, direction, reach, loss)
+            current = loss(scores + shift)
     return shift
 
 
 def _best_shift(
-    scores: Array, direction: Array, reach: float, rows: Rows, metric: Metric, least_gain: float
+    scores: Array, direction: Array, reach: float, loss: Callable[[Array], float]
 ) -> Array:
     """Along one direction. The losses are smoothed, since their very lowest is mostly luck."""
     middle = int(reach / _STEP)
     lengths = _STEP * np.arange(-middle, middle + 1)
-    shifted = (softmax(scores + length * direction) for length in lengths)
-    losses = np.array([metric.loss(rows.truth, own, rows.weights) for own in shifted])
+    losses = np.array([loss(scores + length * direction) for length in lengths])
     nearness = np.exp(-(((lengths[:, None] - lengths) / _SMOOTHING) ** 2) / 2)
     smooth = nearness @ losses / nearness.sum(axis=1)
-    best, margin = smooth.argmin(), least_gain * abs(losses[middle]) + 1e-9
-    gains = min(smooth[middle] - smooth[best], losses[middle] - losses[best]) > margin
+    best = smooth.argmin()
+    gains = min(smooth[middle] - smooth[best], losses[middle] - losses[best]) > 1e-9
     return gains * lengths[best] * direction
