@@ -88,7 +88,7 @@ def test_an_interrupted_search_resumes(folder, undisturbed, sent):
     ],
 )
 def test_interrupted_logging_leaves_no_duplicate(folder, undisturbed, sent, sign):
-    with background(RUN, folder) as process:
+    with background(RUN, folder, XDG_CACHE_HOME=str(folder / "cache")) as process:
         wait_for(lambda: list(folder.glob(sign)), process)
         os.killpg(process.pid, sent)
         assert process.wait(60) != 0

@@ -25,8 +25,8 @@ def best_network(
 ) -> tuple[int, Any]:
     """The hidden size, and its MLP, that is best on validation; then the smaller."""
     sizes = sorted(settings.references.hidden_sizes)[::-1]
-    shared, light = (training, stopping, settings.seed), len(training[1]) < 5_000
-    networks = zip(sizes, workers.map(_network, shared, sizes, "MLP", light=light), strict=True)
+    shared = training, stopping, settings.seed
+    networks = zip(sizes, workers.map(_network, shared, sizes, "MLP"), strict=True)
     return max(networks, key=lambda pair: (pair[1].score(*validation), -pair[0]))
 
 

@@ -19,6 +19,6 @@ class Parallel(Protocol):
     ) -> list[Result]:
         """`work(shared, task)` for each task, in order.
 
-        `light` work is too short to be worth starting processes for, or runs well in threads.
+        `light` work runs in threads: it is short, or spends its time in kernels.
         What `resumable` work has finished is not done again after an interruption.
         """

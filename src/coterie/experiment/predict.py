@@ -47,8 +47,7 @@ def predict(
         _require_room(data, len(names := [*models]) * len(encoded.classes))
         plan = _folds(encoded, settings.seed)
         tasks = [(models[name], fold, fold is plan[-1]) for name in names for fold in plan]
-        light = settings.study == "short"
-        done = workers.map(_train, encoded, tasks, "members", light=light, resumable=not light)
+        done = workers.map(_train, encoded, tasks, "members", resumable=True)
         each = [done[at : at + len(plan)] for at in range(0, len(done), len(plan))]
         answers = np.hstack([_in_order(data, plan, [own for own, _ in runs]) for runs in each])
         saved = [SavedMember(name, runs[-1][1], []) for name, runs in zip(names, each, strict=True)]

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
@@ -12,11 +13,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from coterie.experiment.artifacts.formats import write
 from coterie.runner.code import package_fingerprint
 from coterie.runner.warned import drained, gather_warnings, gathered
+
+_process_work: list[Callable[[Any], Any]] = []  # in a worker process: what it does to a task
 
 
 class Workers(ExitStack):
@@ -53,20 +57,9 @@ class Workers(ExitStack):
     def _as_finished(
         self, work: Callable[..., Any], shared: Any, tasks: dict[int, Any], label: str, light: bool
     ) -> Iterator[tuple[int, Any]]:
-        from threadpoolctl import threadpool_limits
-
         with ExitStack() as stack:
-            if self.scheduler:
-                # A task, unlike scattered data, survives the death of the worker that holds it.
-                shared = self._client.submit(_held, shared, pure=False)
-                executor, work = self._client.get_executor(pure=False), _elsewhere(work)
-            elif light or min(len(tasks), self._local_count) <= 1:
-                stack.enter_context(threadpool_limits(1))
-                executor, work = futures.ThreadPoolExecutor(self._local_count), partial(_here, work)
-                stack.callback(executor.shutdown, cancel_futures=True)
-            else:
-                executor, work = self._processes, _elsewhere(work)
-            pending = {executor.submit(work, shared, task): at for at, task in tasks.items()}
+            submit = self._start(stack, work, shared, min(len(tasks), self._local_count), light)
+            pending = {submit(task): at for at, task in tasks.items()}
             progress = tqdm(
                 futures.as_completed(pending), label, len(tasks), leave=False, disable=None
             )
@@ -80,24 +73,37 @@ class Workers(ExitStack):
                 gathered.extend(warned)
                 yield pending.pop(future), result
 
+    def _start(
+        self, stack: ExitStack, work: Callable[..., Any], shared: Any, count: int, light: bool
+    ) -> Callable[[Any], futures.Future[Any]]:
+        """The function that submits a task. `stack` stops the workers."""
+        if self.scheduler:
+            # A task, unlike scattered data, survives the death of the worker that holds it.
+            held = self._client.submit(_held, shared, pure=False)
+            submit = self._client.get_executor(pure=False).submit
+            return partial(submit, _on_cluster, package_fingerprint(), work, held)
+        stack.enter_context(threadpool_limits(1))  # sums in another order would change a model
+        if light or count <= 1:
+            threads = futures.ThreadPoolExecutor(max(count, 1))
+            stack.callback(threads.shutdown, cancel_futures=True)
+            return partial(threads.submit, _in_thread, work, shared)
+        # A fork has our imports and data at once, but is safe only on Linux.
+        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        processes = futures.ProcessPoolExecutor(count, context, _start_process, (work, shared))
+
+        def stop(error: Any, *_: Any) -> None:
+            for child in multiprocessing.active_children() if error else ():
+                child.kill()
+            processes.shutdown(cancel_futures=True)
+
+        stack.push(stop)
+        return partial(processes.submit, _in_process)
+
     @cached_property
     def _local_count(self) -> int:
         from joblib import cpu_count
 
         return self.count or cpu_count()
-
-    @cached_property
-    def _processes(self) -> futures.Executor:
-        context = multiprocessing.get_context("spawn")
-        executor = futures.ProcessPoolExecutor(self._local_count, context, _start_worker)
-
-        def stop(error: Any, *_: Any) -> None:
-            for child in multiprocessing.active_children() if error else ():
-                child.terminate()
-            executor.shutdown(cancel_futures=True)
-
-        self.push(stop)
-        return executor
 
     @cached_property
     def _client(self) -> Any:
@@ -111,22 +117,18 @@ class Workers(ExitStack):
         return client
 
 
-def _here(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
-    return work(*arguments), []
+def _in_thread(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
+    return work(*arguments), []  # its warnings are gathered here already
 
 
-def _elsewhere(work: Callable[..., Any]) -> Callable[..., Any]:
-    return partial(_in_worker, package_fingerprint(), work)
-
-
-def _in_worker(code: str, work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
-    """Every task checks its worker, since one may join a cluster at any time."""
+def _on_cluster(code: str, work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
+    """Every task checks its worker, since one may join at any time."""
     from coterie.compiled import one_blas_thread
 
     if code != package_fingerprint():
         raise ValueError("a worker runs other coterie code than this machine; update it")
     gather_warnings()
-    with one_blas_thread():  # sums in another order would change a trained model
+    with one_blas_thread():
         return work(*arguments), drained()
 
 
@@ -134,8 +136,18 @@ def _held(shared: Any) -> Any:
     return shared
 
 
-def _start_worker() -> None:
-    os.environ["NUMBA_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+def _in_process(task: Any) -> tuple[Any, list[str]]:
+    return _process_work[0](task), drained()
+
+
+def _start_process(work: Callable[..., Any], shared: Any) -> None:
+    _process_work[:] = [partial(work, shared)]
+    os.environ["NUMBA_NUM_THREADS"] = "1"
+    if numba := sys.modules.get("numba"):
+        numba.config.reload_config()
+    threadpool_limits(1)
+    gather_warnings()
+    drained()  # the parent's
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
 
     def leave_with_parent() -> None:

@@ -4,12 +4,16 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from filelock import FileLock
+from platformdirs import user_cache_path
 from sqlalchemy import URL
+
+from coterie.experiment.artifacts.formats import write
 
 DEFAULT_PORT = 5000
 _DATABASE, _ARTIFACTS = "mlflow.db", "mlruns"  # MLflow's own defaults, so `mlflow ui` finds them
@@ -54,10 +58,10 @@ class Store:
             return
         (self.root / _ARTIFACTS).mkdir(exist_ok=True)
         with FileLock(self.root / _ARTIFACTS / ".lock"):
-            if self.uri == self.own_uri and self.database.exists():
+            if self.uri == self.own_uri:
+                if not self.database.exists():
+                    self._create()
                 self._follow_move()
-            elif self.uri == self.own_uri:
-                self._create()
             yield
 
     def link(self, experiment_id: str, port: int = DEFAULT_PORT) -> str:
@@ -68,13 +72,25 @@ class Store:
         return f"{base}/#/experiments/{experiment_id}/runs?{query}"
 
     def _create(self) -> None:
-        """Aside and then moved, since MLflow can't open a database that it half made."""
-        from mlflow import MlflowClient
+        """Aside and then moved, since MLflow can't open a database that it half made.
 
+        Making one takes seconds, so a blank one is kept in the user's cache folder.
+        """
+        blank = user_cache_path("coterie") / f"mlflow-{version('mlflow')}.db"
         draft, copy = (self.root / _ARTIFACTS / f".draft-{os.getpid()}.{end}" for end in "ab")
-        MlflowClient(_uri_of(draft)).search_experiments()
-        with closing(sqlite3.connect(draft)) as made, closing(sqlite3.connect(copy)) as closed:
+        if not (was_kept := blank.is_file()):
+            from mlflow import MlflowClient
+
+            MlflowClient(_uri_of(draft)).search_experiments()
+        with (
+            closing(sqlite3.connect(blank if was_kept else draft)) as made,
+            closing(sqlite3.connect(copy)) as closed,
+        ):
             made.backup(closed)  # MLflow never lets go of the file that it made
+        if not was_kept:
+            with suppress(OSError):
+                write(blank, copy.read_bytes())
+        (self.root / _ARTIFACTS / "0").mkdir(exist_ok=True)  # so the default experiment moves
         copy.replace(self.database)
         for leftover in draft.parent.glob(".draft-*"):
             leftover.unlink()

@@ -5,6 +5,7 @@ Heavy libraries load on use, so that a stage with nothing to do starts at once.
 
 import io
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -57,7 +58,7 @@ def write(path: Path, content: Content) -> None:
             write(path / name, part)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.draft")
+    draft = path.with_name(f"{path.name}.{os.getpid()}.draft")
     draft.write_bytes(content)
     draft.replace(path)
 
