@@ -14,7 +14,8 @@ from coterie.experiment.settings import auto
 from coterie.experiment.settings.schema import Settings
 from coterie.pool.fitting import fit_member
 from coterie.pool.listing import in_labels
-from coterie.pool.models import MODELS, draw_settings, make_model, portfolio
+from coterie.pool.models import MODELS, draw_settings, make_model
+from coterie.pool.portfolio import portfolio
 from coterie.pool.subspaces import RandomSubspacePool, Subspace
 from coterie.serving.model_file import load_model
 
@@ -38,7 +39,7 @@ def untrained_models(settings: Settings, encoded: Encoded) -> dict[str, Any]:
     plan, seed, views = settings.pool, settings.seed, _views(encoded)
     shape = len(training_rows(encoded)), encoded.X.shape[1]
     if settings.study == "short" and plan.models == plan.variants == "auto":
-        models = portfolio(*shape, len(encoded.classes), seed)
+        models = portfolio(*shape, seed)
     else:
         kinds = auto.affordable(list(MODELS), *shape) if plan.models == "auto" else plan.models
         count = auto.variants(*shape) if plan.variants == "auto" else plan.variants

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from lightgbm import LGBMClassifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
@@ -71,12 +71,6 @@ def make_model(name: str, seed: int, **settings: float) -> Any:
     model = make(**{key: default for key, (default, _, _) in ranges.items()} | settings)
     seeds = {key: seed for key in model.get_params() if key.endswith("random_state")}
     return model.set_params(**seeds)
-
-
-def portfolio(rows: int, width: int, n_classes: int, seed: int) -> dict[str, Any]:
-    """A few strong, unlike models for a table of this size, the slowest first."""
-    models = {name: make_model(name, seed) for name in ("lightgbm", "mlp", "logistic")}
-    return models | {"extra_trees": ExtraTreesClassifier(random_state=seed)}
 
 
 def draw_settings(name: str, rng: np.random.Generator) -> dict[str, float]:

@@ -35,6 +35,7 @@ OURS = {
     "Templates": "fusion.profiles.Templates",
     "Stabilizer": "fusion.stabilizer.Stabilizer",
     "Coded": "pool.coded.Coded",
+    "StoppedBooster": "pool.portfolio.StoppedBooster",
     "Members": "pool.members.Members",
     "NeighbourClassifier": "pool.neighbours.NeighbourClassifier",
     "Neighbours": "pool.neighbours.Neighbours",
