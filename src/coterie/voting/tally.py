@@ -4,6 +4,8 @@ A sample keeps only the classes that some member voted for, in class order, as i
 A block's slot holds a bit vector per member, so adding a member to 512 counters takes about five
 logic instructions. Samples go from the most contested to the least: where fewer than half an
 ensemble's votes can dissent from the pool's plurality, the outcome is known and comes from sums.
+Where the plurality is likely to keep a majority, that one class is counted first, in a slot of its
+own, and the others only if it hasn't.
 """
 
 from typing import Any, NamedTuple
@@ -12,9 +14,10 @@ import numpy as np
 
 from coterie.arrays import Array
 from coterie.compiled import inlined, kernel
-from coterie.lanes import WORDS, and_not, count_bits, load, lowest_bit, store
+from coterie.lanes import WORDS, and_not, count_bits, load, lowest_bit, repeat, store
 
 _BLOCK = 64 * WORDS
+_BATCH = 64  # ensembles that take turns on a block while it is in the cache
 
 
 class Ballots(NamedTuple):
@@ -30,7 +33,7 @@ def pack(codes: Array, truth: Array, worth: Array, n_classes: int) -> Ballots:
     plurality, dissent, slots = _survey(codes, n_classes)
     order = np.lexsort((-slots, -dissent))
     starts = np.arange(0, len(order), _BLOCK)
-    first_slot = np.r_[0, np.cumsum(np.maximum.reduceat(slots[order], starts))]
+    first_slot = np.r_[0, np.cumsum(1 + np.maximum.reduceat(slots[order], starts))]
     bits = np.zeros((first_slot[-1], codes.shape[1] + 2, WORDS), np.uint64)
     agreeing = np.zeros((len(starts), codes.shape[1]), np.int64)
     _fill(codes, truth, plurality, order, first_slot, n_classes, bits, agreeing)
@@ -78,10 +81,14 @@ def _fill(
     voted_on = np.full(n_classes, -1)
     for place, sample in enumerate(order):
         block, word, bit = place // _BLOCK, place % _BLOCK // 64, np.uint64(1 << place % 64)
+        slot = first_slot[block]
         for member in range(n_members):
             voted_on[codes[sample, member]] = sample
-            agreeing[block, member] += codes[sample, member] == plurality[sample]
-        slot = first_slot[block]
+            agrees = codes[sample, member] == plurality[sample]
+            agreeing[block, member] += agrees
+            bits[slot, member, word] |= bit * np.uint64(agrees)
+        bits[slot, n_members + 1, word] |= bit * np.uint64(truth[sample] == plurality[sample])
+        slot += 1
         for code in range(n_classes):
             slot_of[code] = slot
             slot += voted_on[code] == sample
@@ -99,13 +106,15 @@ def _add(a: Any, b: Any, c: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def _count(bits: Array, slot: int, rows: Array, size: int, planes: int, count: Array) -> None:
+def _count(
+    bits: Array, slot: int, rows: Array, start: int, size: int, planes: int, count: Array
+) -> None:
     """Write the number of votes in a slot to `count`, a bit vector per binary digit."""
     zero = load(bits, slot) ^ load(bits, slot)
     ones = twos = fours = zero
     for plane in range(3, planes):
         store(count, plane * WORDS, zero)
-    for at in range(0, size, 8):  # a Harley-Seal adder tree
+    for at in range(start, start + size, 8):  # a Harley-Seal adder tree
         a, ones = _add(load(bits, slot + rows[at]), load(bits, slot + rows[at + 1]), ones)
         b, ones = _add(load(bits, slot + rows[at + 2]), load(bits, slot + rows[at + 3]), ones)
         c, twos = _add(a, b, twos)
@@ -135,52 +144,83 @@ def _keep_greater(count: Array, best: Array, planes: int) -> Any:
     return ahead
 
 
+@inlined
+def _list_votes(votes: Array, rows: Array, start: int) -> None:
+    """Write an offset for each vote, then those of no votes, to fill the last group of eight."""
+    at = start
+    for member in range(len(votes)):
+        rows[at] = member * WORDS  # overwritten unless the member has a vote
+        for again in range(1, votes[member]):
+            rows[at + again] = member * WORDS
+        at += votes[member]
+    for filler in range(at, at + 8):
+        rows[filler] = len(votes) * WORDS
+
+
+@inlined
+def _worth_of(hits: Array, worth: Array, block: int) -> int:
+    total = 0
+    for word in range(WORDS):
+        left = hits[word]
+        while left:
+            total += worth[block * _BLOCK + word * 64 + lowest_bit(left)]
+            left &= left - np.uint64(1)
+    return total
+
+
 @kernel
 def tally(ballots: Ballots, ensembles: Array, weighted: bool, results: Array) -> None:
     """For ensembles given as votes per member, write the samples' worth won and winning votes."""
     bits, first_slot, dissent, worth, settled_worth, settled_votes = ballots
     n_members = ensembles.shape[1]
     stride = (n_members + 2) * WORDS
-    rows = np.empty(n_members + 8, np.int64)
-    count, best, hits = np.zeros((3, 32 * WORDS), np.uint64)
-    for ensemble in range(len(ensembles)):
-        votes = ensembles[ensemble]
-        size = heaviest = 0
-        for member in range(n_members):
-            size, heaviest = size + votes[member], max(heaviest, votes[member])
-        if size + 8 > len(rows):
-            rows = np.empty(size + 8, np.int64)
-        at = 0
-        for member in range(n_members):
-            for repeat in range(heaviest):  # overwritten unless the member has this vote
-                rows[at] = member * WORDS
-                at += repeat < votes[member]
-        rows[size : size + 8] = n_members * WORDS
-        planes = 1
-        while size >> planes:
-            planes += 1
+    count, best = np.empty(32 * WORDS, np.uint64), np.empty(32 * WORDS, np.uint64)
+    starts, reach = np.empty(_BATCH + 1, np.int64), np.empty(_BATCH, np.int64)
+    zero = load(bits, n_members * WORDS)
+    for first in range(0, len(ensembles), _BATCH):
+        n_batched, starts[0], farthest = min(_BATCH, len(ensembles) - first), 0, 0
+        for at in range(n_batched):
+            votes, size, heaviest, block, winning = ensembles[first + at], 0, 0, 0, 0
+            for member in range(n_members):
+                size, heaviest = size + votes[member], max(heaviest, votes[member])
+            while block < len(dissent) and 2 * heaviest * dissent[block] >= size:
+                block += 1
+            for member in range(n_members):
+                winning += votes[member] * settled_votes[block, member]
+            results[first + at, 0], results[first + at, 1] = settled_worth[block], winning
+            starts[at + 1], reach[at], farthest = starts[at] + size + 8, block, max(farthest, block)
+        rows = np.empty(starts[n_batched], np.int64)
+        for at in range(n_batched):
+            _list_votes(ensembles[first + at], rows, starts[at])
 
-        won = winning = block = 0
-        while block < len(dissent) and 2 * heaviest * dissent[block] >= size:
-            right = load(bits, n_members * WORDS)
-            for plane in range(planes):
-                store(best, plane * WORDS, right)
-            for slot in range(first_slot[block] * stride, first_slot[block + 1] * stride, stride):
-                _count(bits, slot, rows, size, planes, count)
-                ahead = _keep_greater(count, best, planes)
-                right = right ^ ((right ^ load(bits, slot + stride - WORDS)) & ahead)
-            for plane in range(planes):
-                winning += count_bits(load(best, plane * WORDS)) << plane
-            if weighted:
-                store(hits, 0, right)
-                for word in range(WORDS):
-                    left = hits[word]
-                    while left:
-                        won += worth[block * _BLOCK + word * 64 + lowest_bit(left)]
-                        left &= left - np.uint64(1)
-            else:
-                won += count_bits(right)
-            block += 1
-        for member in range(n_members):
-            winning += votes[member] * settled_votes[block, member]
-        results[ensemble, 0], results[ensemble, 1] = won + settled_worth[block], winning
+        for block in range(farthest):
+            plurality, end = first_slot[block] * stride, first_slot[block + 1] * stride
+            against = dissent[block] / n_members
+            for at in range(n_batched):
+                if block >= reach[at]:
+                    continue
+                size, planes = starts[at + 1] - starts[at] - 8, 1
+                while size >> planes:
+                    planes += 1
+                # A majority is worth a look if it is some three standard deviations away from loss.
+                is_likely = size * max(0.5 - against, 0.0) ** 2 > 8 * against * (1 - against)
+                slot, right = plurality + stride * (not is_likely), zero
+                while slot < end:
+                    if slot <= plurality + stride:  # what the count must exceed: half, or nothing
+                        least = size // 2 * (slot == plurality)
+                        for plane in range(planes):
+                            best[plane * WORDS] = np.uint64(-(least >> plane & 1))
+                            store(best, plane * WORDS, repeat(best, plane * WORDS))
+                    _count(bits, slot, rows, starts[at], size, planes, count)
+                    ahead = _keep_greater(count, best, planes)
+                    right = right ^ ((right ^ load(bits, slot + stride - WORDS)) & ahead)
+                    if slot == plurality:
+                        if count_bits(ahead) == _BLOCK:
+                            break
+                        right = zero
+                    slot += stride
+                for plane in range(planes):
+                    results[first + at, 1] += count_bits(load(best, plane * WORDS)) << plane
+                store(count, 0, right)
+                won = _worth_of(count, worth, block) if weighted else count_bits(right)
+                results[first + at, 0] += won
