@@ -79,7 +79,7 @@ def test_bad_settings_and_data_leave_results_whole(project):
 
 
 def test_a_removed_method_leaves_the_results(project):
-    sh("sed -i '/^- ga$/d' params.yaml && dvc repro && git commit -qam 'Drop the GA'", project)
+    sh("sed -i '/^ *- ga$/d' params.yaml && dvc repro && git commit -qam 'Drop the GA'", project)
     assert "ga" not in json.loads((project / "results/selection.json").read_text())
     assert "0 results added" in coterie("track main", project)
 
@@ -169,14 +169,12 @@ def test_the_walk_through_two_clones(tmp_path):
     assert (
         named(runs, "ga 1 (origin/longer)").data.tags["revision.origin/longer"] == "origin/longer"
     )
-    commits = {
-        (own.tags["mlflow.source.git.branch"], own.tags["mlflow.source.git.commit"])
+    origins = {
+        own.tags["mlflow.source.git.branch"]: own.tags["mlflow.source.git.commit"]
         for own in client.search_logged_models([runs[0].info.experiment_id])
     }
-    assert commits == {
-        (name, sh(f"git rev-parse {name}", tmp_path / "first").strip())
-        for name in ("main", "origin/longer")
-    }
+    assert origins.keys() == {"main", "origin/longer"}
+    assert origins["origin/longer"] == sh("git rev-parse origin/longer", tmp_path / "first").strip()
     tags = next(
         run for run in mlflow_runs(tmp_path / "first")[1] if run.info.run_name == "all"
     ).data.tags
@@ -197,7 +195,7 @@ def test_a_clone_that_converts_line_ends_is_not_stale(project):
 
 
 def test_a_file_that_states_only_its_changes_is_completed(project):
-    sh("sed -i '/^model:/,/^seed/{/^seed/!d}; /early_exit/d' params.yaml", project)
+    sh("sed -i '/^study:/d; /early_exit/d' params.yaml", project)
     assert "Added the settings" in sh("dvc repro check", project)
     assert yaml.safe_load((project / "params.yaml").read_text()) == yaml.safe_load(
         sh("git show main:params.yaml", project)

@@ -57,7 +57,7 @@ def test_a_moved_folder_keeps_its_artifacts_and_registered_models_whatever_its_n
     workspace = Path(shutil.move(workspace, workspace.with_name("a%20b?c")))
     coterie("run tiny.yaml --out out --register digits", workspace)
     assert list(workspace.parent.iterdir()) == [workspace]
-    moved = Path(shutil.move(workspace, workspace.with_name("moved%3F")))
+    moved = Path(shutil.move(workspace, workspace.with_name("moved here")))
     assert "0 results added" in coterie("track out", moved)
     sh("python -c 'import mlflow; mlflow.pyfunc.load_model(\"models:/digits/1\")'", moved)
     client, runs = mlflow_runs(moved)

@@ -40,7 +40,7 @@ def open_revision(name: str) -> Iterator[Results]:
             repo = stack.enter_context(Repo())
             root, commit = Path(repo.root_dir), stack.enter_context(repo.switch(name))
             results = _Revision(name, commit, repo, root, scratch).results()
-        except (RemoteMissingDepsError, AuthError) as error:
+        except (ImportError, RemoteMissingDepsError, AuthError) as error:
             raise ValueError(f"can't reach the DVC remote for {name}: {error}") from None
         except (DvcException, SCMError, FileNotFoundError) as error:
             raise ValueError(
