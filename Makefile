@@ -36,3 +36,8 @@ bench: .venv/.bench .venv-autogluon/.ready
 	$(PYTHON) -m venv .venv-autogluon
 	.venv-autogluon/bin/pip install --quiet autogluon.core==1.6.3
 	touch $@
+
+# Its whole predictor, with PyTorch, for benchmarks/fit.py.
+.venv-autogluon/.tabular: .venv-autogluon/.ready
+	.venv-autogluon/bin/pip install --quiet 'autogluon.tabular[lightgbm,catboost,xgboost,fastai]==1.6.3'
+	touch $@

@@ -28,7 +28,7 @@ TARGETS = {
     "pymoo with our scorer": 5,
     "stock Optuna": 40,
     "Rustuna": 2,
-    "FAISS": 3,
+    "FAISS": 4,
     "scikit-learn": 12,
     "AutoGluon": 20,
     "DESlib OLA": 2,

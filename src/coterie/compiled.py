@@ -21,6 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _LANES_DIGEST = hashlib.sha256(Path(__file__).with_name("lanes.py").read_bytes()).hexdigest()[:8]
 _thread_pools = cache(ThreadpoolController)
 _LIMITING = Lock()
+_INLINING: dict[str, Any] = {"inline": "always", "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _CompilingNotice(event.Listener):
@@ -48,7 +50,7 @@ def kernel(function: Function, **options: Any) -> Function:
     Numba's cache misses edits to other files, so the cache entry is named after `lanes.py` too.
     """
     function.__qualname__ += f"_{_LANES_DIGEST}"
-    compiled = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    compiled = partial(numba.njit, function, **_OPTIONS | options)
     try:
         return cast(Function, compiled(cache=True))
     except RuntimeError:  # no folder can be written, so each process compiles for itself
@@ -60,9 +62,14 @@ def summing_kernel(function: Function) -> Function:
     return kernel(function, fastmath={"reassoc", "contract", "nsz"})
 
 
+def bare_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, so its loops need not count references to arrays."""
+    return kernel(function, _nrt=False)
+
+
 def inlined(function: Function) -> Function:
     """Compile a kernel's helper into each of its callers."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+    return cast(Function, numba.njit(function, **_INLINING))
 
 
 @contextmanager

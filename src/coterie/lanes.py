@@ -4,19 +4,30 @@ These are LLVM's generic vectors, which it lowers to whatever the processor has.
 elements of a C-contiguous array and are not bounds-checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
+
+from coterie.arrays import Array
 
 FLOATS = 16  # float32 lanes in a vector
 WORDS = 8  # uint64 lanes in a vector
 
 intrinsic: Any = numba.extending.intrinsic  # callers leave out the first argument
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that begin at a cache line. A vector that straddles two takes twice as long to load."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 class Lanes(types.Type):

@@ -14,7 +14,7 @@ from coterie.arrays import Array
 from coterie.checks import require_count
 from coterie.compiled import in_threads, kernel, one_blas_thread
 from coterie.data.labels import encode_labels
-from coterie.pool import tree
+from coterie.pool import tree, tree_search
 
 _CHUNK = 2**22  # query values rotated at a time
 _THREAD_WORTH = 2**21  # query-prototype pairs
@@ -62,7 +62,7 @@ class Neighbours:
         def search(rows: slice) -> None:
             for chunk in self._chunks(rows):
                 outputs = found[chunk], distances[chunk]
-                tree.search(self._trees[0], self.prototypes, queries[chunk], True, *outputs)
+                tree_search.search(self._trees[0], self.prototypes, queries[chunk], True, *outputs)
 
         with one_blas_thread():
             in_threads(search, len(queries), grain=_THREAD_WORTH // len(self.prototypes) + 1)
@@ -78,7 +78,7 @@ class Neighbours:
                 found = np.empty((len(queries[chunk]), self.count), np.int64)
                 inputs = self.prototypes, queries[chunk], False, found, np.empty(found.shape)
                 for member in range(members.start, members.stop):
-                    tree.search(self._trees[member], *inputs)
+                    tree_search.search(self._trees[member], *inputs)
                     votes[member, chunk] = plurality(codes[found])
 
         grain = _THREAD_WORTH // len(self.prototypes) + 1  # in queries

@@ -97,7 +97,7 @@ class Workers(ExitStack):
             processes.shutdown(cancel_futures=True)
 
         stack.push(stop)
-        return partial(processes.submit, _in_process)
+        return lambda task: processes.submit(_in_process, task)
 
     @cached_property
     def _local_count(self) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from coterie.arrays import Array
 from coterie.checks import require_pool_size
-from coterie.compiled import in_threads, kernel
+from coterie.compiled import in_threads
 from coterie.voting.metrics import metric_of
 
 MAX_VOTES = 2**15 - 1  # in one weighted ensemble
@@ -63,10 +63,12 @@ class Scorer(ABC):
         ensembles = np.atleast_2d(masks)
         if ensembles.ndim != 2 or ensembles.shape[1] != self.n_members:
             raise ValueError(f"masks must be (ensembles, {self.n_members}), not {ensembles.shape}")
-        if ensembles.dtype != bool and not np.isin(ensembles, np.arange(256)).all():
+        are_masks = ensembles.dtype == bool
+        if not are_masks and not np.isin(ensembles, np.arange(256)).all():
             raise ValueError("masks must be booleans, or whole numbers of votes from 0 to 255")
         ensembles = ensembles.astype(np.uint8, order="C")
-        cardinality, votes = _sizes(ensembles)
+        votes = np.einsum("em->e", ensembles, dtype=np.int32).astype(np.int64)
+        cardinality = votes if are_masks else np.count_nonzero(ensembles, axis=1)
         if votes.size and not 0 < votes.min() <= votes.max() <= MAX_VOTES:
             raise ValueError(f"an ensemble can't be empty, or have more than {MAX_VOTES:,} votes")
         weighted = self.weights is not None
@@ -113,17 +115,3 @@ class Scorer(ABC):
 
         Only the entries of members that can take that step mean anything.
         """
-
-
-@kernel
-def _sizes(ensembles: Array) -> tuple[Array, Array]:
-    members, votes = np.zeros((2, len(ensembles)), np.int64)
-    for row in range(len(ensembles)):
-        distinct = total = 0
-        for member in range(ensembles.shape[1]):
-            distinct, total = (
-                distinct + (ensembles[row, member] > 0),
-                total + ensembles[row, member],
-            )
-        members[row], votes[row] = distinct, total
-    return members, votes

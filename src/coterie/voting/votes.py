@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie.arrays import Array
-from coterie.compiled import kernel
+from coterie.compiled import bare_kernel, kernel
 from coterie.data.labels import encode_labels
 from coterie.voting.answers import checked_weights
 from coterie.voting.metrics import metric_of
@@ -40,7 +40,7 @@ class Votes(Scorer):
     (array([3, 1]), array([1. , 0.5]))
     """
 
-    _thread_worth = 2**29
+    _thread_worth = 2**27
 
     def __init__(
         self,
@@ -79,16 +79,20 @@ class Votes(Scorer):
         asked = members if step < 0 else np.arange(self.n_members)
         losses = np.zeros(self.n_members)
         rate = SHARPNESS / np.sqrt(len(members) + step)
-        losses[asked] = _soft_losses(
-            *self._contested, len(self.classes), members, asked, step, rate
-        )
+        decay, found = np.exp(-rate * np.arange(len(members) + 1)), np.zeros(len(asked))
+        room = np.empty(self.n_members + 1, np.int64), np.empty(self.n_members + 1)
+        gain = np.exp(rate * step)
+        _soft_losses(*self._contested, len(self.classes), members, asked, decay, gain, *room, found)
+        losses[asked] = found
         return losses
 
     @cached_property
     def _contested(self) -> tuple[Array, Array, Array]:
         """The samples that members disagree on; the others add the same loss to every ensemble."""
         rows = (self.codes != self.codes[:, :1]).any(axis=1)
-        slots, n_slots = _renumber(self.codes[rows], self.truth[rows], len(self.classes))
+        codes, (slot_of, seen_on) = self.codes[rows], np.full((2, len(self.classes)), -1)
+        slots, n_slots = np.empty(codes.shape, np.uint16), np.ones(len(codes), np.int64)
+        _renumber(codes, self.truth[rows], slot_of, seen_on, slots, n_slots)
         return slots, n_slots, self.importance[rows]
 
 
@@ -101,12 +105,11 @@ def _totals(codes: Array, members: Array, votes: Array, n_classes: int) -> Array
     return totals
 
 
-@kernel
-def _renumber(codes: Array, truth: Array, n_classes: int) -> tuple[Array, Array]:
+@bare_kernel
+def _renumber(
+    codes: Array, truth: Array, slot_of: Array, seen_on: Array, slots: Array, n_slots: Array
+) -> None:
     """Number each sample's classes from 0, the true one, leaving out those with no vote."""
-    slots = np.empty(codes.shape, np.uint16)
-    n_slots = np.ones(len(codes), np.int64)
-    slot_of, seen_on = np.full((2, n_classes), -1)
     for sample in range(len(codes)):
         slot_of[truth[sample]], seen_on[truth[sample]] = 0, sample
         for member, code in enumerate(codes[sample]):
@@ -114,10 +117,9 @@ def _renumber(codes: Array, truth: Array, n_classes: int) -> tuple[Array, Array]
                 slot_of[code], seen_on[code] = n_slots[sample], sample
                 n_slots[sample] += 1
             slots[sample, member] = slot_of[code]
-    return slots, n_slots
 
 
-@kernel
+@bare_kernel
 def _soft_losses(
     slots: Array,
     n_slots: Array,
@@ -125,14 +127,12 @@ def _soft_losses(
     n_classes: int,
     members: Array,
     asked: Array,
-    step: int,
-    rate: float,
-) -> Array:
-    decay = np.exp(-rate * np.arange(len(members) + 1))
-    gain = np.exp(rate * step)
-    counts = np.zeros(slots.shape[1] + 1, np.int64)
-    if_voted = np.empty(len(counts))
-    losses = np.zeros(len(asked))
+    decay: Array,
+    gain: float,
+    counts: Array,
+    if_voted: Array,
+    losses: Array,
+) -> None:
     for sample in range(len(slots)):
         row, width = slots[sample], n_slots[sample]
         for slot in range(width):
@@ -152,4 +152,3 @@ def _soft_losses(
             if_voted[slot] = shares[sample] * (1 - np.sqrt(chance))
         for at in range(len(asked)):
             losses[at] += if_voted[row[np.uint64(asked[at])]]
-    return losses

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
 
 from coterie.data.predictions.names import model_key
 from coterie.data.reader.cells import number_of, text_of
@@ -32,8 +32,8 @@ def read_costs(path: str | Path, names: Iterable[str]) -> dict[str, float]:
 def _listed(path: Path) -> list[tuple[str, object]]:
     if path.suffix.lower() in (".json", ".yaml", ".yml") and path.is_file():
         try:  # JSON is YAML but for its tabs; the base loader leaves a name such as "no" as text
-            mapping = yaml.load(read_text(path).replace("\t", " "), yaml.BaseLoader)
-        except yaml.YAMLError as error:
+            mapping = YAML(typ="base").load(read_text(path).replace("\t", " "))
+        except YAMLError as error:
             raise ValueError(f"can't read {path}: {error}") from None
         if not isinstance(mapping, dict):
             raise ValueError(f"{path} should map each model's name to its cost")
