@@ -109,7 +109,7 @@ def environment(**extra):
     own = {
         key: value
         for key, value in os.environ.items()
-        if not key.startswith(("MLFLOW", "DVC", "COTERIE"))
+        if not key.startswith(("MLFLOW", "DVC", "COTERIE", "PYTHONDONTWRITEBYTECODE"))
     }
     person = {
         f"GIT_{role}_{part}": "test"

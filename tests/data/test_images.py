@@ -7,12 +7,12 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from coterie.study.digits import digit_sets
-from coterie.study.settings import Data, Split
 from PIL import Image
 
 from coterie.data.images import open_digits, read_images
 from coterie.data.sources import download, mnist_sample
+from coterie.experiment.digits import digit_sets
+from coterie.experiment.settings.schema import Data, Split
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
 """The command line, a module per command. Each imports its work late, so --help is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -39,6 +41,9 @@ def _coterie(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop workers and servers too
+    # Imports make a million lasting objects. Searching them for garbage is a third of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     quiet_mlflow()
     try:
         app()

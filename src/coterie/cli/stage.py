@@ -1,5 +1,6 @@
 """coterie stage, which DVC calls."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,12 @@ def stage(
     name: str, out: Path = Path("results"), workers: WorkerCount = None, scheduler: Scheduler = None
 ) -> None:
     """Run one stage of dvc.yaml."""
+    from coterie.runner.resident import in_resident
+
+    in_resident(partial(_run_stage, name, out, workers, scheduler), last=name == "track")
+
+
+def _run_stage(name: str, out: Path, workers: int | None, scheduler: str | None) -> None:
     from coterie.experiment.settings.files import load_settings
     from coterie.runner.folder import Folder
     from coterie.runner.run import Run
