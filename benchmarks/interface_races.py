@@ -129,6 +129,8 @@ def _project(scratch):
         shutil.copytree(ROOT / name, project / name)
     for name in ("dvc.yaml", "params.yaml", ".dvcignore"):
         shutil.copy(ROOT / name, project)
+    (project / "results").mkdir()
+    shutil.copy(ROOT / "results/.gitignore", project / "results")
     _shell("git init -q && dvc init -q && dvc config core.analytics false", project)
     return project
 

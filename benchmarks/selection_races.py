@@ -82,7 +82,7 @@ def scoring(votes, y, size, count):
     return race
 
 
-def _selecting(sets, method, **options):
+def selecting(sets, method, **options):
     return Race(
         lambda: coterie.select(
             *sets[0], validation=sets[1], method=method, random_state=0, **options
@@ -119,7 +119,7 @@ def _pymoo(scorer, members, goals, generations, seed=0):
 
 def genetic(sets, method, generations, *, with_numpy=False, seeds=0):
     """With `seeds`, the fronts are compared by their mean hypervolume."""
-    race, members = _selecting(sets, method, generations=generations), sets[0][0].shape[1]
+    race, members = selecting(sets, method, generations=generations), sets[0][0].shape[1]
     goals, ours = 1 if method == "ga" else 2, coterie.Votes(*sets[0])
     if with_numpy:
         race.against(
@@ -157,7 +157,7 @@ def genetic(sets, method, generations, *, with_numpy=False, seeds=0):
 
 def listed(sets, method, generations):
     """A search that doesn't adapt, beside NumPy merely scoring the same ensembles."""
-    race = _selecting(sets, method, generations=generations)
+    race = selecting(sets, method, generations=generations)
     history = race.result.history
     scores = race.against(
         "NumPy, scoring only", lambda: NumpyScorer(*sets[0]).score(masks_of(history["members"]))
@@ -168,7 +168,7 @@ def listed(sets, method, generations):
 
 def study(sets, generations):
     """The rivals have a parameter per member, and are given our scorer."""
-    race, scorer = _selecting(sets, "optuna", generations=generations), coterie.Votes(*sets[0])
+    race, scorer = selecting(sets, "optuna", generations=generations), coterie.Votes(*sets[0])
     names = [f"member{at}" for at in range(scorer.n_members)]
     optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -199,7 +199,7 @@ def study(sets, generations):
 
 def forward(sets, method):
     """Beside AutoGluon's 25 rounds; `margin` finds its front up to 25 members."""
-    race = _selecting(sets, method, max_members=25)
+    race = selecting(sets, method, max_members=25)
     answers, y = sets[0]
     shares = answers if answers.ndim == 3 else np.eye(y.max() + 1, dtype=np.float32)[answers]
     (found,) = autogluon([(shares, y, 25)])

@@ -75,6 +75,9 @@ def shapes(scratch):
         yield method, lambda method=method: races.genetic(paper_votes(), method, 200)
     for method in ("ranked", "stochastic"):
         yield method, lambda method=method: races.listed(paper_votes(), method, 50)
+    for members in (200, 2_000):
+        sets = [generated_votes(5_000, members, 10, 0.3, seed) for seed in (0, 1)]
+        yield f"margin, no limit: {members:,} members", partial(races.selecting, sets, "margin")
     yield "margin", lambda: races.forward(paper_votes(), "margin")
     yield "margin on probabilities", lambda: races.forward(_softened(), "margin")
     yield from _pool_shapes()
@@ -140,7 +143,7 @@ def interfaces(scratch):
         yield f"read a CSV of {rows:,} x {columns}", partial(races.reading, scratch, rows, columns)
     for rows in (1, 100_000):
         yield f"coterie predict, {rows:,} rows", partial(races.predicting, scratch, rows)
-    for rows, members in [(200, 7), (20_000, 100)]:
+    for rows, members in [(200, 7), (20_000, 100), (2_000, 2_000)]:
         yield (
             f"coterie select, {rows:,} x {members}",
             partial(races.selecting, scratch, rows, members),

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from coterie.arrays import Array
+from coterie.compiled import one_blas_thread
 from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
 from coterie.voting.combiners.base import softmax
 
@@ -67,7 +68,8 @@ class Stacking(Rule):
     def fit(self, validation: Validation, tolerance: float = TOLERANCE) -> Self:
         validation = validation.with_every_class()
         self.model = LogisticRegression(tol=tolerance, max_iter=1000)
-        self.model.fit(_flat(validation.probabilities), validation.truth, validation.weights)
+        with one_blas_thread():  # NumPy's, SciPy's and the loss's threads would fight for cores
+            self.model.fit(_flat(validation.probabilities), validation.truth, validation.weights)
         return self
 
     def supports(self, probabilities: Array, points: Any) -> Array:
