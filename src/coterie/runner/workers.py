@@ -6,6 +6,7 @@ import pickle
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import ExitStack
@@ -79,7 +80,9 @@ class Workers(ExitStack):
         """The function that submits a task. `stack` stops the workers."""
         if self.scheduler:
             # A task, unlike scattered data, survives the death of the worker that holds it.
-            held = self._client.submit(_held, shared, pure=False)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")  # it is sent only once
+                held = self._client.submit(_held, shared, pure=False)
             submit = self._client.get_executor(pure=False).submit
             return partial(submit, _on_cluster, package_fingerprint(), work, held)
         stack.enter_context(threadpool_limits(1))  # sums in another order would change a model

@@ -121,7 +121,10 @@ def folder_of(each: Format[Value], suffix: str) -> Format[dict[str, Value]]:
     """A file for each entry of a mapping."""
     return Format(
         lambda folder: {path.stem: each.read(path) for path in sorted(folder.glob(f"*{suffix}"))},
-        lambda values: {f"{name}{suffix}": each.encode(own) for name, own in values.items()},
+        lambda values: (
+            {f"{name}{suffix}": each.encode(own) for name, own in values.items()}
+            or {"empty": b""}  # DVC warns of a folder without files
+        ),
     )
 
 
