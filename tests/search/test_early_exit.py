@@ -59,3 +59,12 @@ def test_size_gives_way_to_accuracy(kind):
     pool = noisy_votes(2000, 80, 4) if kind == "votes" else noisy_shares(30_000, [1.0] * 30)
     small, large = (select(*pool, early_exit=own, random_state=0) for own in (None, 0.002))
     assert len(large.names) > 1.3 * len(small.names)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_like_members_on_noisy_rows_are_not_cut_to_a_few(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=3000)
+    wrong = rng.random((3000, 120)) < rng.beta(0.5, 1.7, (3000, 1))
+    result = select(y[:, None] ^ wrong, y, early_exit=0.005, random_state=0)
+    assert len(result.names) > 50

@@ -44,14 +44,15 @@ def choose(ensembles: Array, problem: Problem, check: Problem) -> int:
     seen, size = _sizes_that_pay(problem, losses.tolist(), pays)
     if seen > size and held[seen - 1] < held[size - 1]:  # a large pool can fit few rows for ever
         size = seen
-    scorers, few = (problem.scorer, check.scorer), min(FEW, size)
-    measured = np.sum([own.n_samples * own.score(masks[:size]).loss for own in scorers], axis=0)
-    if measured[:few].min() <= measured[-1]:
-        return int(measured[:few].argmin())
+    # The metric judges now: on noisy rows the smooth loss rises with the size, though errors fall.
+    found, checked = (own.scorer.score(masks[:size]).loss for own in (problem, check))
+    pooled = problem.scorer.n_samples * found + check.scorer.n_samples * checked
+    if pooled[:FEW].min() <= pooled[-1]:
+        return int(pooled[:FEW].argmin())
     # Chance moves the loss by about its square root in rows; less between two large ensembles.
     one_row, unlike = 1 / check.scorer.n_samples, np.sqrt(1 / np.arange(1, size + 1) - 1 / size)
-    noise = (np.sqrt(abs(held[size - 1]) * one_row) + one_row) * np.minimum(6 * unlike, 1)
-    return int((held[:size] + noise).argmin())
+    noise = (np.sqrt(abs(checked[-1]) * one_row) + one_row) * np.minimum(6 * unlike, 1)
+    return int((checked + 2 * noise).argmin())
 
 
 def _sizes_that_pay(problem: Problem, losses: list[float], pays: list[bool]) -> tuple[int, int]:
