@@ -144,3 +144,42 @@ def test_a_sweep_in_mlflow_as_the_pool(tmp_path):
     assert "skipped other" in printed
     assert "new to the models" in printed
     assert load_model(tmp_path / "out/model.skops").score(table, table["y"]) > 0.9
+
+
+def test_a_sweeps_models_get_the_columns_as_the_file_declares_them(tmp_path):
+    rng = np.random.default_rng(0)
+    table = numbers(900).assign(zip=rng.choice(["01", "02", "10"], 900))
+    table["shop"] = pd.Categorical(rng.choice(["3", "5", "8"], 900))
+    table["y"] = np.where((table["zip"] == "01") | (table["shop"] == "5"), "yes", "no")
+    table[:300].to_pickle(tmp_path / "old.pickle")
+    table[300:].to_parquet(tmp_path / "t.parquet")
+    (tmp_path / "sweep.py").write_text(
+        "import lightgbm, mlflow, pandas, xgboost\n"
+        "from sklearn.compose import make_column_transformer as columns\n"
+        "from sklearn.pipeline import make_pipeline\n"
+        "from sklearn.preprocessing import OneHotEncoder\n"
+        "X = pandas.read_pickle('old.pickle')\n"
+        "y = X.pop('y')\n"
+        "zips = columns((OneHotEncoder(handle_unknown='ignore', sparse_output=False), ['zip']))\n"
+        "shops = columns(('passthrough', ['shop'])).set_output(transform='pandas')\n"
+        "mlflow.set_experiment('sweep')\n"
+        "for model in (\n"
+        "    make_pipeline(zips, xgboost.XGBClassifier()).fit(X, y.eq('yes').astype(int)),\n"
+        "    make_pipeline(shops, lightgbm.LGBMClassifier(verbose=-1)).fit(X, y),\n"
+        "):\n"
+        "    options = dict(serialization_format='cloudpickle', pip_requirements=[])\n"
+        "    mlflow.sklearn.log_model(model, **options)\n"
+    )
+    sh("python sweep.py", tmp_path)
+    coterie("fit t.parquet --target y --from-mlflow sweep --out out", tmp_path)
+    assert read(tmp_path / "out/model.json")["test_accuracy"] == 1
+    table.to_csv(tmp_path / "new.csv", index=False)
+    printed = coterie("predict out new.csv", tmp_path)
+    assert [line.partition(",")[0] for line in printed.out.split()[1:]] == table["y"].tolist()
+
+
+def test_a_name_that_the_registry_refuses_is_refused_first(tmp_path):
+    numbers(50).assign(y=[0, 1] * 25).to_csv(tmp_path / "t.csv", index=False)
+    printed = coterie("fit t.csv --target y --out out --register a/b", tmp_path, fails=True)
+    assert "no / or :" in printed
+    assert not computed(printed)

@@ -63,6 +63,23 @@ def test_a_submission_from_prediction_files(contest, tmp_path):
     assert "is an input" in coterie(f"{CONTEST} --test test --out train.csv", tmp_path, fails=True)
 
 
+def test_an_array_follows_the_order_of_the_files_that_were_not_chosen(contest, tmp_path):
+    order = pd.read_csv(tmp_path / "test/test_coin.csv")["id"]
+    for folder, ids in {"oof": contest.index[:1000], "test": order}.items():
+        for name in ("xgb", "mlp"):
+            path = tmp_path / f"{folder}/{folder}_{name}.csv"
+            np.save(path.with_suffix(".npy"), pd.read_csv(path, index_col="id")["pred"][ids])
+            path.unlink()
+    printed = coterie(f"{CONTEST} --test test --like sample.csv --max-members 1", tmp_path)
+    made = pd.read_csv(io.StringIO(printed.out))
+    assert roc_auc_score(contest[made["id"]], made["y"]) > 0.7
+    assert "to those of test/test_coin.csv by position" in printed
+
+
+def test_f1_names_its_class(contest, tmp_path):
+    assert "F1 is that of class 1" in coterie(CONTEST.replace("roc_auc", "f1"), tmp_path)
+
+
 def test_a_budget_and_a_model_that_saw_the_rows(contest, tmp_path):
     (tmp_path / "costs.csv").write_text("model,ms\nxgb,1\nmlp,5\ncoin,2\n")
     choice = json.loads(coterie(f"{CONTEST} --json --costs costs.csv --max-cost 2", tmp_path).out)

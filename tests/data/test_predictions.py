@@ -65,7 +65,7 @@ def test_a_file_per_model_in_any_row_order(id, test_name, tmp_path):
     assert list(read.answers) == ["oof_lr", "oof_rf", "oof_xgb"]
     assert_answers(read.answers, read.ids, P)
     assert (read.labels[np.argsort(read.ids)] == Y).all()
-    assert_answers(*read_test_predictions(tmp_path / "test", read, list(read.answers)), P)
+    assert_answers(*read_test_predictions(tmp_path / "test", read, list(read.answers), []), P)
 
 
 @pytest.mark.parametrize("pattern", ["{}", "p_{}", "p({})", "{} probability"])
@@ -80,7 +80,7 @@ def test_a_column_per_class_in_a_folder_per_model(pattern, tmp_path):
         write(tmp_path / name / "predictions_test.csv", shares | {"id": IDS}, seed)
     read = read_predictions(tmp_path, "true_label")
     assert_answers(read.answers, read.ids, SHARES)
-    assert_answers(*read_test_predictions(tmp_path, read, list(read.answers)), SHARES)
+    assert_answers(*read_test_predictions(tmp_path, read, list(read.answers), []), SHARES)
 
 
 def test_a_column_per_model_among_other_columns(tmp_path):
@@ -101,7 +101,7 @@ def test_a_column_per_model_among_other_columns(tmp_path):
         tmp_path / "t.csv",
         {"Id": IDS} | {f"{name}_test_prob": P[name] for name in ("xgb", "rf", "lr")},
     )
-    assert_answers(*read_test_predictions(tmp_path / "t.csv", read, list(models)), P)
+    assert_answers(*read_test_predictions(tmp_path / "t.csv", read, list(models), []), P)
 
 
 def test_a_row_per_model_and_object(tmp_path):
@@ -123,7 +123,7 @@ def test_arrays_go_by_position(y, expected, tmp_path):
         np.save(tmp_path / f"test_{name}.npy", p[:7])
     read = read_predictions(tmp_path, "y", truth=truth, id="id")
     assert_answers(read.answers, read.ids, expected)
-    answers, ids = read_test_predictions(tmp_path, read, ["oof_rf"])
+    answers, ids = read_test_predictions(tmp_path, read, ["oof_rf"], [])
     assert ids is None
     assert_answers(answers, ids, {"rf": expected["rf"][:7]})
 
@@ -140,7 +140,7 @@ def test_a_probability_of_the_first_class(tmp_path):
     read = read_predictions(path, "y")
     flipped = {name: 1 - p for name, p in P.items()}
     assert_answers(read.answers, None, flipped)
-    assert_answers(*read_test_predictions(write(tmp_path / "t.csv", P), read, list(P)), flipped)
+    assert_answers(*read_test_predictions(write(tmp_path / "t.csv", P), read, list(P), []), flipped)
     assert read.classes[read.positive] == "churns"
 
 
@@ -172,10 +172,10 @@ def test_a_model_is_never_paired_with_another(truth, tmp_path):
         write(tmp_path / "oof" / f"oof_{name}.csv", {"id": IDS, "xgb_pred": P["xgb"]})
     write(tmp_path / "test" / "test_xgb2.csv", {"id": IDS, "xgb_pred": P["xgb"]})
     read = read_predictions(tmp_path / "oof", "y", truth=truth)
-    assert list(read_test_predictions(tmp_path / "test", read, ["oof_xgb2"])[0]) == ["oof_xgb2"]
+    assert list(read_test_predictions(tmp_path / "test", read, ["oof_xgb2"], [])[0]) == ["oof_xgb2"]
     for name in ("oof_xgb", "oof_xgb_deep"):
         with pytest.raises(ValueError, match=f"no test predictions for model '{name}'"):
-            read_test_predictions(tmp_path / "test", read, [name])
+            read_test_predictions(tmp_path / "test", read, [name], [])
 
 
 @pytest.mark.parametrize(
@@ -246,7 +246,7 @@ def test_pred_files_beside_oof_files_are_for_the_test_rows(truth, tmp_path):
     read = read_predictions(folder, "y", truth=truth)
     assert_answers(read.answers, read.ids, P)
     tests = {name: p[:50] for name, p in P.items()}
-    assert_answers(*read_test_predictions(folder, read, list(read.answers)), tests)
+    assert_answers(*read_test_predictions(folder, read, list(read.answers), []), tests)
 
 
 def test_named_columns_for_numbered_classes(tmp_path):
@@ -257,7 +257,7 @@ def test_named_columns_for_numbered_classes(tmp_path):
         write(tmp_path / "test" / f"{name}.csv", dict(reversed(columns.items())))
     read = read_predictions(tmp_path / "oof", "true_label")
     assert_answers(read.answers, read.ids, SHARES)
-    assert_answers(*read_test_predictions(tmp_path / "test", read, list(read.answers)), SHARES)
+    assert_answers(*read_test_predictions(tmp_path / "test", read, list(read.answers), []), SHARES)
 
 
 def test_a_samples_row_of_1_and_0_is_no_header(tmp_path):

@@ -16,17 +16,25 @@ from pathlib import Path
 from coterie.runner.resident import in_resident
 
 
+class Odd(Exception):
+    def __init__(self, first, second):
+        super().__init__(first + second)
+
+
 def work(name):
-    Path(name).write_text(str(os.getpid()))
+    with Path(name).open("a") as note:
+        note.write(f"{os.getpid()}\\n")
     print("in", name, os.environ.get("OWN"))
     if name == "fails":
         raise ValueError("no good")
+    if name == "odd":
+        raise Odd("hard ", "to pickle")
     time.sleep(600 * (name == "sleeps"))
 
 
 try:
     in_resident(partial(work, sys.argv[1]), last=False)
-except (ValueError, OSError) as error:
+except Exception as error:
     sys.exit(f"Error: {error}")
 """
 
@@ -57,6 +65,16 @@ def test_stages_share_a_process_only_under_equal_conditions(tmp_path, shell):
     assert "Error: no good" in printed
     wait_for(lambda: all(map(has_ended, (a, c, d))))
     assert not list(tmp_path.glob(".dvc/tmp/coterie-*"))
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "message"),
+    [("odd", "{}", "hard to pickle"), ("a", "PYTHONUNBUFFERED= {} > /dev/full", "No space")],
+)
+def test_a_failure_keeps_its_cause_and_is_not_repeated(tmp_path, name, command, message):
+    project(tmp_path, **{name: command})
+    assert message in sh("dvc repro", tmp_path, fails=True)
+    assert len((tmp_path / name).read_text().split()) == 1
 
 
 @pytest.mark.parametrize("victim", ["stage", "resident", "everyone"])

@@ -234,3 +234,10 @@ def test_an_objective_that_is_ignored_gets_a_warning():
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         select(**{"predictions": P, "y": Y} | options)
+
+
+def test_members_whose_indexes_disagree_are_refused():
+    y = np.arange(40) % 2
+    shares = pd.Series(0.2 + 0.6 * y)
+    with pytest.raises(ValueError, match="different orders"):
+        select({"a": shares, "b": shares[::-1]}, y)

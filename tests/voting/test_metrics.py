@@ -9,10 +9,11 @@ from sklearn import metrics
 from coterie.voting.metrics import METRICS, metric_of
 
 
-def reference(name, y, shares, weights):
+def references(shares):
+    """By name: scikit-learn's function, and the answers in the form that it takes."""
     two, labels = shares.shape[1] == 2, shares.argmax(axis=1)
     scores = shares[:, 1] if two else shares
-    measure, answers = {
+    return {
         "accuracy": (metrics.accuracy_score, labels),
         "balanced_accuracy": (metrics.balanced_accuracy_score, labels),
         "log_loss": (metrics.log_loss, shares),
@@ -21,8 +22,7 @@ def reference(name, y, shares, weights):
         "f1": (partial(metrics.f1_score, average="binary" if two else "macro"), labels),
         "mcc": (metrics.matthews_corrcoef, labels),
         "brier": (metrics.brier_score_loss, shares),
-    }[name]
-    return measure(y, answers, sample_weight=weights)
+    }
 
 
 def case(seed, n_classes, rows=60):
@@ -33,12 +33,13 @@ def case(seed, n_classes, rows=60):
     return y, counts / counts.sum(axis=1, keepdims=True), rng.uniform(0.1, 5, rows)
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", references(np.eye(2)))
 @given(st.integers(0, 999), st.sampled_from([2, 3, 7]), st.booleans())
 def test_equals_scikit_learns(name, seed, n_classes, weighted):
     y, shares, weights = case(seed, n_classes)
     metric, weights = METRICS[name], weights if weighted else None
-    expected = reference(name, y, shares, weights)
+    measure, answers = references(shares)[name]
+    expected = measure(y, answers, sample_weight=weights)
     assert metric.score(y, shares, weights) == pytest.approx(expected)
     assert metric.score_of(metric.loss(y, shares, weights)) == pytest.approx(expected)
     if metric.per_row:
@@ -56,9 +57,9 @@ def test_rows_of_no_weight_are_absent(name):
 
 @pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
 def test_the_truth_has_no_loss(metric):
-    y, shares, _ = case(0, 3)
+    y, _, _ = case(0, 3)
     assert metric.loss(y, np.eye(3)[y]) == pytest.approx(0)
-    assert metric.loss(y, shares) > 0
+    assert metric.loss(y, (1 - np.eye(3)[y]) / 2) > 0
 
 
 def test_a_scorer_sees_the_users_labels_in_any_order():

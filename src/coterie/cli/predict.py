@@ -10,7 +10,7 @@ from coterie.cli.options import Header
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A run's model.skops.")],
+    model: Annotated[Path, Argument(help="A run's folder, or its model.skops.")],
     data: Annotated[Path, Argument(help="A table, images (.npz, .npy), or one picture.")],
     id: Annotated[str | None, Option(help="A column to carry through, in front.")] = None,
     header: Header = None,
@@ -24,7 +24,7 @@ def predict(
     from coterie.serving.model_file import load_model
     from coterie.serving.rows import predictions, read_rows
 
-    fitted = load_model(model, trusted=trust or ())
+    fitted = load_model(model / "model.skops" if model.is_dir() else model, trusted=trust or ())
     rows = read_rows(fitted, data, header)
     if id and not hasattr(rows, "columns"):
         raise ValueError("--id names a column, but this model doesn't read its data by column")

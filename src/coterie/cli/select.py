@@ -53,8 +53,7 @@ def select(
         own.resolve() for own in (*known.files, truth, like, test, costs) if own
     }:
         raise ValueError(f"--out would overwrite {out}, which is an input")
-    for note in known.notes:
-        print(f"Note: {note}", file=sys.stderr)
+    _note(known.notes)
     found = Assessment(
         *(known.answers, known.labels, known.classes, known.weights, known.groups),
         method=method,
@@ -77,6 +76,11 @@ def select(
     print(end=f"{step}\n" * bool(out or not test), file=sys.stderr if as_json else sys.stdout)
 
 
+def _note(notes: list[str]) -> None:
+    for note in dict.fromkeys(notes):
+        print(f"Note: {note}", file=sys.stderr)
+
+
 def _submit(
     found: "Assessment", known: "Predictions", test: Path, like: Path | None, out: Path | None
 ) -> None:
@@ -84,7 +88,11 @@ def _submit(
     from coterie.experiment.artifacts.formats import write
     from coterie.report.spreadsheets import csv_text
 
-    answers, ids = read_test_predictions(test, known, found.chosen.members)
+    notes: list[str] = []
+    answers, ids = read_test_predictions(test, known, found.chosen.members, notes)
+    if like and ids is None:
+        notes.append(f"the test predictions have no ids, so they fill {like} in their order")
+    _note(notes)
     table = submission(
         *(ids, found.layout.classes, found.predict_proba(answers), like, known.id_name),
         probabilities_wanted=found.metric.needs_probabilities,

@@ -40,7 +40,9 @@ def positions_in(classes: Array, labels: ArrayLike) -> Array:
     said = said.astype(str) if classes.dtype.kind == "U" else said
     positions = np.minimum(classes.searchsorted(said), len(classes) - 1)
     if (unknown := said[classes[positions] != said]).size:
-        raise ValueError(f"a member predicted {unknown[0]!r}, which is not among the classes")
+        raise ValueError(
+            f"a member predicted {unknown.tolist()[0]!r}, which is not among the classes"
+        )
     return positions
 
 

@@ -1,5 +1,6 @@
 """A user's table as features and classes."""
 
+import re
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import pandas as pd
 
 from coterie.arrays import Array
 from coterie.data.encoding import MAX_CATEGORIES, require_moderate, require_room
-from coterie.data.reader.cells import number_of, text_of
+from coterie.data.reader.cells import number_of, text_of, written
 from coterie.data.reader.columns import Column, categories, date_column, read_column, read_numbers
 from coterie.data.reader.files import read_cells
 from coterie.data.reader.headers import find_column
@@ -19,6 +20,7 @@ from coterie.data.reader.screening import holds_dates, judge, named_id, sample_o
 from coterie.data.schema import TableSchema
 from coterie.data.sources import SCIKIT_LEARN_TABLES, locate
 
+_PADDED = re.compile(r"0\d+")
 _DATE_HINT = (
     "Column {0!r} holds dates. If the model is for later rows, score it on later rows: --time {1}"
 )
@@ -124,7 +126,9 @@ def _features(
 ) -> list[tuple[Column, Array]]:
     """Each column that a model should learn from: how it is read, and its values."""
     attrs, by_class, found = cells.attrs, sorted_by_class(labels), []
-    codes = [] if as_given else _declared_codes(cells, names, notes)
+    codes = (
+        _given_text(cells, names, keep, notes) if as_given else _declared_codes(cells, names, notes)
+    )
     numbers = read_numbers(cells, notes, skip={*cells.columns.difference(names), *codes})
     for name in names:
         how, values = numbers.get(name, ({"name": name, "kind": "text"}, None))
@@ -144,6 +148,8 @@ def _features(
         if values is None:
             if not as_given:
                 how = date_column(name, column) if dates else categories(name, column, notes)
+            elif column.dtype == "category":
+                how = {**how, "categories": [*map(written, cells[name].cat.categories)]}
             values = read_column(how, column)
         if values.dtype.kind == "f" and not as_given:
             require_moderate(values[:, None], [name])
@@ -151,6 +157,22 @@ def _features(
             how["example"] = np.asarray(values[present[:1]]).item()
         found.append((how, values))
     return found
+
+
+def _given_text(
+    cells: pd.DataFrame, names: list[str], keep: Collection[str], notes: list[str]
+) -> list[str]:
+    """The columns that trained models get as text or categories, whatever they look like."""
+    if "separator" not in cells.attrs:
+        return [name for name in names if cells[name].dtype in ("str", "category")]
+    padded = [name for name in names if any(map(_PADDED.fullmatch, sample_of(cells[name])))]
+    notes += [
+        f"column {name!r} has codes with leading zeros. If they are all numbers, the models get "
+        f"numbers, as from pandas.read_csv; for text, add --keep {shlex.quote(name)}"
+        for name in padded
+        if name not in keep
+    ]
+    return [name for name in padded if name in keep]
 
 
 def _declared_codes(cells: pd.DataFrame, names: list[str], notes: list[str]) -> list[str]:

@@ -79,13 +79,19 @@ def check_data(settings: Settings) -> None:
 def _conflicts(settings: Settings) -> dict[str, Any]:
     search, pool, data = settings.search, settings.pool, settings.data
     images, budget = holds_images(data.source), search.population_size * search.generations
+    kinds = len(MODELS if pool.models == "auto" else pool.models)
+    models = kinds * (1 if pool.variants == "auto" else pool.variants)
+    members = {"subspaces": pool.members, "models": models, "sweep": 1}[pool_kind(settings)]
     of_columns = data.group or data.time or data.weight or data.drop or data.keep
     return {
-        f"population_size x generations x pool.members is over {MAX_HISTORY:,}": (
-            budget * pool.members > MAX_HISTORY
+        f"population_size x generations x members is over {MAX_HISTORY:,}": (
+            budget * members > MAX_HISTORY
         ),
         f"search.metric {search.metric} needs probabilities: set pool.kind to models": (
             pool_kind(settings) == "subspaces" and METRICS[search.metric].needs_probabilities
+        ),
+        "MLflow takes no / or : in the name in model.register": (
+            {"/", ":"} & {*(settings.model.registered_name or "")}
         ),
         "data.damaged_contours needs images, with features: [contour]": (
             data.damaged_contours and not (images and data.features == ["contour"])

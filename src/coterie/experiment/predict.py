@@ -1,5 +1,6 @@
 """The `predict` stage: train the pool, and keep its members with their answers."""
 
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,7 @@ def _sweep_answers(encoded: Encoded, sweep: SavedPool) -> tuple[list[str], Array
             member = Members({name: load_member(sweep, name, encoded)}, encoded.classes)
             answers[name] = member.probabilities(X).astype(np.float32)
         except Exception as error:  # a user's model may raise anything
-            print(f"  skipped {name}, which can't predict these rows: {str(error)[:200]}")
+            print(f"  skipped {name}, which can't predict these rows: {shorten(str(error), 400)}")
     if not answers:
         raise ValueError("none of the sweep's models can predict this table")
     return [*answers], np.hstack([*answers.values()])

@@ -10,7 +10,7 @@ from coterie.experiment.artifacts.results import Results
 from coterie.experiment.scoring import score_parts
 from coterie.experiment.shipped import tested
 from coterie.report.statistics import Score, interval
-from coterie.report.text import listed
+from coterie.report.text import listed, scored_class
 from coterie.voting.metrics import METRICS, Metric
 
 _POOR_RECALL = 0.8  # of the accuracy
@@ -77,9 +77,10 @@ class Answer:
             f"The 95% interval is {metric.format(low)} to {metric.format(high)}, from "
             f"{self.about['sizes']['test']:,} {'later ' * self.about.get('in_time_order', False)}"
             "rows that no search, fit or choice saw.",
-            f"There the best single model, {'; another, '.join(self._singles)}; and the "
+            f"On those rows the best single model, {'; another, '.join(self._singles)}; and the "
             f"majority-class baseline {metric.format(self.baseline(metric))}.",
         ]
+        sentences += scored_class(metric, self.about["classes"])
         worst = np.nanargmin(self.recall)
         if self.recall[worst] < _POOR_RECALL * self.model["test_accuracy"]:
             label = self.about["classes"][worst]
@@ -90,6 +91,9 @@ class Answer:
     def _conditions(self) -> list[str]:
         settings, asked = self.results.settings, self.ensemble.get("members_asked", 0)
         conditions = {
+            "The blend recalibrates its one member, so it may score otherwise than that alone.": (
+                self.ensemble["method"] == "blend" and self.ensemble["cardinality"] == 1
+            ),
             f"With early exit, a row asks {asked:.1f} members on average.": (
                 settings.search.early_exit is not None
             ),

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
-from coterie.report.text import Table, listed
+from coterie.report.text import Table, listed, scored_class
 from coterie.search.assessment import FOLDS, Assessment, Entry
 
 
@@ -47,8 +47,9 @@ def sentences(found: Assessment) -> list[str]:
     return [
         f"Chosen{' (*)' * (not found.is_cross_validated)}: {_listed(chosen)}",
         f"Its {found.metric.title} is {shown(chosen.test_score)} {where}.",
-        f"There, all {whole.cardinality} models score {shown(whole.test_score)}, and the best "
-        f"single one, {_listed(single)}, {shown(single.test_score)}.",
+        f"On those rows all {whole.cardinality} models score {shown(whole.test_score)}, and the "
+        f"best single one, {_listed(single)}, {shown(single.test_score)}.",
+        *scored_class(found.metric, found.layout.classes.tolist()),
     ]
 
 

@@ -9,7 +9,7 @@ from coterie.experiment.artifacts.results import Results
 from coterie.experiment.shipped import load_shipped, row_milliseconds
 from coterie.report.answer import Answer
 from coterie.report.statistics import Estimate, Score, difference
-from coterie.report.text import Table, p_value, with_interval
+from coterie.report.text import Table, p_value, setting, with_interval
 from coterie.voting.metrics import METRICS, Metric
 
 
@@ -97,7 +97,7 @@ class Comparison:
     @cached_property
     def settings(self) -> Table:
         differing = self.first.settings.differences(self.second.settings)
-        rows = [[key, *map(str, values)] for key, values in differing.items()]
+        rows = [[key, *map(setting, values)] for key, values in differing.items()]
         return Table(
             "Settings that differ.", ["setting", self.first.name, self.second.name], rows, 2
         )

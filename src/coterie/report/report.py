@@ -13,7 +13,7 @@ from coterie.report.answer import Answer
 from coterie.report.figures import fusion, model, selection
 from coterie.report.figures.drawing import Picture, drawn
 from coterie.report.pages import render
-from coterie.report.text import Table
+from coterie.report.text import Table, setting
 from coterie.voting.metrics import METRICS
 
 _MOST_CONFUSED = 30  # classes that a confusion matrix can show
@@ -39,7 +39,7 @@ def report(
         "report.html",
         results=results,
         answer=answer,
-        changed={key: own for key, (own, _) in settings.differences(defaults).items()},
+        changed={key: setting(own) for key, (own, _) in settings.differences(defaults).items()},
         figures=figures,
         tables=content,
         friedman=statistics.friedman_p(results.rule_accuracies) if "rules" in content else None,

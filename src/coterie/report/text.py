@@ -1,5 +1,6 @@
 """Numbers, members and tables as text, for pages and the terminal alike."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,6 +22,21 @@ def signed(gap: float, metric: Metric) -> str:
 
 def with_interval(gap: Sequence[float], metric: Metric) -> str:
     return "{} ({} to {})".format(*(signed(own, metric) for own in gap[:3]))
+
+
+def scored_class(metric: Metric, classes: Sequence[object]) -> list[str]:
+    """A sentence on whose score it is, where that is one class's."""
+    if not metric.of_second_class or len(classes) != 2:
+        return []
+    return [
+        f"The {metric.title} is that of class {classes[1]}, the second in sorted order. "
+        f"For that of {classes[0]}, write it as 1 and {classes[1]} as 0."
+    ]
+
+
+def setting(value: object) -> str:
+    """As it could be written in a settings file."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def p_value(p: float) -> str:

@@ -5,6 +5,7 @@ resident ends with the last stage, with the first failure, or with DVC.
 """
 
 import os
+import pickle
 import socket
 import sys
 import threading
@@ -19,6 +20,9 @@ import psutil
 
 from coterie.experiment.fingerprints import digest_of
 from coterie.runner.code import package_fingerprint
+
+_TICK = 0.02  # seconds between looks at DVC
+_PATIENCE = 30  # seconds; DVC may be running a stage of the user's, or live on in a notebook
 
 
 def in_resident(work: Callable[[], None], *, last: bool) -> None:
@@ -59,17 +63,22 @@ def _connect() -> Connection:
 
 
 def _reside(listener: socket.socket, address: Path, dvc: psutil.Process) -> NoReturn:
-    listener.settimeout(0.02)
-    with suppress(psutil.NoSuchProcess, KeyboardInterrupt, ConnectionError, EOFError):
-        while dvc.status() != psutil.STATUS_ZOMBIE:
-            try:
-                stage = Connection(listener.accept()[0].detach())
-            except TimeoutError:
-                continue
-            if not _serve(stage):
-                break
-    address.unlink(missing_ok=True)
-    sys.exit()
+    try:
+        while (stage := _next_stage(listener, dvc)) and _serve(stage):
+            pass
+    finally:  # whatever happened, this fork must not return to its caller
+        address.unlink(missing_ok=True)
+        sys.exit()
+
+
+def _next_stage(listener: socket.socket, dvc: psutil.Process) -> Connection | None:
+    listener.settimeout(_TICK)
+    for _ in range(int(_PATIENCE / _TICK)):
+        with suppress(TimeoutError):
+            return Connection(listener.accept()[0].detach())
+        if dvc.status() == psutil.STATUS_ZOMBIE:
+            break
+    return None
 
 
 def _serve(stage: Connection) -> bool:
@@ -84,10 +93,17 @@ def _serve(stage: Connection) -> bool:
     threading.Thread(target=leave_with_stage, daemon=True).start()
     try:
         work()
+        sys.stdout.flush()
     except (Exception, SystemExit) as error:
-        error.add_note(traceback.format_exc())
-        failure = error
+        failure = _portable(error)
+        failure.add_note(traceback.format_exc())
     finished.set()
-    sys.stdout.flush()
     stage.send(failure)
     return not (failure or last)
+
+
+def _portable(error: BaseException) -> BaseException:
+    try:
+        return pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(repr(error))

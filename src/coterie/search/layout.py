@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,7 @@ class Layout:
             raise ValueError(f"{what} has nothing from the members {sorted(missing, key=str)}")
         if isinstance(predictions, pd.DataFrame) and predictions[keys].dtypes.nunique() == 1:
             return predictions[keys].to_numpy()
+        _require_one_order({key: predictions[key] for key in keys})
         return [predictions[key] for key in keys]
 
     def _probabilities(self, table: Array) -> Array:
@@ -149,6 +151,21 @@ def _names(predictions: Any) -> list[Any] | None:
         repeated = [name for name in dict.fromkeys(names) if names.count(name) > 1]
         raise ValueError(f"members need different names, but these repeat: {repeated}")
     return names
+
+
+def _require_one_order(columns: Mapping[Any, Any]) -> None:
+    """Rows pair by position, which pandas indexes may show to be wrong."""
+    indexes = {
+        name: own.index
+        for name, own in columns.items()
+        if isinstance(own, pd.Series | pd.DataFrame)
+    }
+    for (first, one), (second, other) in pairwise(indexes.items()):
+        if len(one) == len(other) and not one.equals(other) and one.isin(other).all():
+            raise ValueError(
+                f"the indexes of {first!r} and {second!r} have the same rows in different orders; "
+                "put them in the order of y, or pass arrays if they are in it already"
+            )
 
 
 def _column(values: Any) -> Array:

@@ -8,6 +8,8 @@ import numpy as np
 
 from coterie.arrays import Array
 from coterie.search.problem import Problem
+from coterie.voting.metrics.probability import BRIER
+from coterie.voting.scores import Scorer
 
 SWAP_SIZES = 32  # larger ensembles only grow: one member hardly matters there
 SWAP_TRIES = 4  # of the least useful members
@@ -44,15 +46,21 @@ def choose(ensembles: Array, problem: Problem, check: Problem) -> int:
     seen, size = _sizes_that_pay(problem, losses.tolist(), pays)
     if seen > size and held[seen - 1] < held[size - 1]:  # a large pool can fit few rows for ever
         size = seen
-    # The metric judges now: on noisy rows the smooth loss rises with the size, though errors fall.
-    found, checked = (own.scorer.score(masks[:size]).loss for own in (problem, check))
-    pooled = problem.scorer.n_samples * found + check.scorer.n_samples * checked
-    if pooled[:FEW].min() <= pooled[-1]:
-        return int(pooled[:FEW].argmin())
+    scorers, few = (problem.scorer, check.scorer), min(FEW, size)
+    measured = np.sum([own.n_samples * own.score(masks[:size]).loss for own in scorers], axis=0)
+    if measured[:few].min() <= measured[-1]:
+        return int(measured[:few].argmin())
     # Chance moves the loss by about its square root in rows; less between two large ensembles.
     one_row, unlike = 1 / check.scorer.n_samples, np.sqrt(1 / np.arange(1, size + 1) - 1 / size)
-    noise = (np.sqrt(abs(checked[-1]) * one_row) + one_row) * np.minimum(6 * unlike, 1)
-    return int((checked + 2 * noise).argmin())
+    noise = (np.sqrt(abs(held[size - 1]) * one_row) + one_row) * np.minimum(6 * unlike, 1)
+    # On noisy rows the smooth loss rises with the size though errors fall, so Brier's must agree.
+    most = _brier(check.scorer, ensembles[size - 1])
+    better_first = (held[:size] + noise).argsort(kind="stable").tolist()
+    return next(at for at in better_first if _brier(check.scorer, ensembles[at]) <= most)
+
+
+def _brier(scorer: Scorer, votes: Array) -> float:
+    return BRIER.loss(scorer.truth, scorer.shares(votes), scorer.importance)
 
 
 def _sizes_that_pay(problem: Problem, losses: list[float], pays: list[bool]) -> tuple[int, int]:

@@ -43,6 +43,9 @@ class Searched(Selection):
         if global_validation:
             ensembles, choose = problem.evaluated(), None
             ensembles = ensembles[pareto.front(check.evaluate(ensembles))]
+        ensembles = ensembles[budget.allows(ensembles)]
+        if not len(ensembles):
+            raise ValueError(f"the {method} search found no ensemble within the budget")
         ensembles = np.array(list({row.tobytes(): row for row in ensembles}.values()), np.uint8)
         ensembles = ensembles[np.count_nonzero(ensembles, axis=1).argsort(kind="stable")]
 

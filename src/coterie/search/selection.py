@@ -60,7 +60,8 @@ def select(
         "min_ambiguity", or a measure of `diversity`.
     metric : str or scikit-learn scorer
         "accuracy", "balanced_accuracy", "log_loss", "roc_auc", "average_precision", "f1", "mcc"
-        or "brier". For one that needs a threshold, the blend's probabilities come out weighted,
+        or "brier". Of two classes, F1 and average precision are the second's.
+        For one that needs a threshold, the blend's probabilities come out weighted,
         as if by class weights, so that `predict` is still the most probable class.
     sample_weight : (samples,) numbers, optional
         Only their ratios matter.

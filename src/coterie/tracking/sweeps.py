@@ -165,6 +165,7 @@ def _classifier(folder: Path, flavours: dict[str, Any]) -> Any:
         return BoosterClassifier(model)
     if not hasattr(model, "classes_"):
         raise ValueError(f"a {type(model).__name__} is not a fitted classifier")
-    if flavour == "xgboost":  # which is trained on nothing but the codes 0, 1, 2, ...
+    last = model[-1] if hasattr(model, "steps") else model
+    if type(last).__module__.startswith("xgboost."):  # it takes no labels but 0, 1, 2, ...
         model.numbered_classes = True
     return model

@@ -29,6 +29,11 @@ class Budget:
         """The cost of each of (ensembles, members) votes. A member is paid for once."""
         return np.where(ensembles > 0, self.costs, 0).sum(axis=-1)
 
+    def allows(self, ensembles: Array) -> Array:
+        """Which of (ensembles, members) votes are within both limits, but for rounding."""
+        small = np.count_nonzero(ensembles, axis=1) <= self.max_members
+        return small & (self.cost(ensembles) <= self.max_cost * (1 + 1e-12))
+
     def room_for(self, members: Any) -> Array:
         """(members,) booleans: who can join the members at these positions."""
         members = np.asarray(members, np.intp)

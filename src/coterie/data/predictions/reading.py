@@ -111,7 +111,8 @@ def read_predictions(
             model.answers = model.answers if positive else model.answers[:, ::-1]
             model.reading = f"the probability of {classes.tolist()[positive]!r}"
         place = f" of {model.sheet.path}" * bool(model.sheet.name)
-        notes.append(f"model {name!r}: took {', '.join(model.columns)}{place} for {model.reading}")
+        taken = "column " * model.columns[0].isdigit() + ", ".join(model.columns)
+        notes.append(f"model {name!r}: took {taken}{place} for {model.reading}")
     answers = {name: typed_answers(model, classes) for name, model in models.items()}
     every = np.unique(
         np.concatenate([classes, *(np.unique(own) for own in answers.values() if own.ndim == 1)])

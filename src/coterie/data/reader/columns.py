@@ -18,7 +18,8 @@ from coterie.data.reader import cells
 from coterie.data.reader.cells import MISSING, each, number_of, spelling_key, text_of
 
 # A "name" and a "kind": a number with its "decimal" mark, a category with its "values", a date
-# with "day_first", or text that is passed on as it is. An "example" is optional.
+# with "day_first", or text that is passed on as it is, as a pandas Categorical if it has
+# "categories". An "example" is optional.
 Column = dict[str, Any]
 
 
@@ -47,6 +48,10 @@ def date_column(name: str, column: pd.Series) -> Column:
 
 def read_column(how: Column, column: Any) -> Any:
     """A Series or list of cells as an array of floats or of text."""
+    if "categories" in how:
+        codes = {own: at for at, own in enumerate(how["categories"])}
+        found = each(column, lambda cell: codes.get(cells.written(cell), -1), int)
+        return pd.Categorical.from_codes(found, how["categories"])
     if how["kind"] == "text":
         return each(column, lambda cell: _unless_missing(cells.written(cell)), "str")
     if how["kind"] == "category":

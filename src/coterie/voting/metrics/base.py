@@ -21,6 +21,8 @@ class Metric:
         Every weight that it is given is above zero.
     needs_probabilities : bool
         False if only the most probable class counts.
+    of_second_class : bool
+        Of two classes it scores only the second, so which that is must be said.
     perfect : float
         The score whose loss is zero.
     style : str
@@ -37,6 +39,7 @@ class Metric:
     measure: Callable[[Array, Array, Array], float]
     greater_is_better: bool = True
     needs_probabilities: bool = False
+    of_second_class: bool = False
     perfect: float = 1.0
     style: str = ".4f"
     per_row: Callable[[Array, Array], Array] | None = None

@@ -30,5 +30,5 @@ def _mcc(truth: Array, probabilities: Array, weights: Array) -> float:
     return (hits.sum() * actual.sum() - actual @ given) / np.sqrt(spread) if spread > 0 else 0.0
 
 
-F1 = Metric("f1", "F1", _f1)
+F1 = Metric("f1", "F1", _f1, of_second_class=True)
 MCC = Metric("mcc", "Matthews correlation", _mcc)

@@ -50,4 +50,5 @@ AVERAGE_PRECISION = Metric(
     "average precision",
     partial(_one_against_rest, _under_precision),
     needs_probabilities=True,
+    of_second_class=True,
 )
