@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 _NUMBERS = itertools.count()
 
 
-def _shell(command, folder):
+def shell(command, folder):
     settings = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     }
@@ -31,7 +31,7 @@ def _shell(command, folder):
     ).stdout
 
 
-def _table(path, rows, columns):
+def generated_table(path, rows, columns):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(rows, columns)).round(5)).add_prefix("x")
     table["colour"] = rng.choice(["red", "green", "blue"], rows)
@@ -41,7 +41,7 @@ def _table(path, rows, columns):
 
 
 def reading(scratch, rows, columns):
-    path = _table(scratch / "table.csv", rows, columns)
+    path = generated_table(scratch / "table.csv", rows, columns)
     race = Race(lambda: load_table(path, "y"))
     pd.testing.assert_frame_equal(
         race.against("pandas", pd.read_csv, path).drop(columns="y"), race.result.features
@@ -51,17 +51,20 @@ def reading(scratch, rows, columns):
 
 @cache
 def _finished_run(scratch):
-    _table(scratch / "own.csv", 1000, 10)
-    _shell("coterie run --data own.csv --target y --out own", scratch)
+    generated_table(scratch / "own.csv", 1000, 10)
+    shell("coterie run --data own.csv --target y --out own", scratch)
     return scratch / "own"
 
 
 def predicting(scratch, rows):
-    model, data = _finished_run(scratch) / "model.skops", _table(scratch / "new.csv", rows, 10)
-    race = Race(lambda: _shell(f"coterie predict {model} {data}", scratch))
+    model, data = (
+        _finished_run(scratch) / "model.skops",
+        generated_table(scratch / "new.csv", rows, 10),
+    )
+    race = Race(lambda: shell(f"coterie predict {model} {data}", scratch))
     race.against(
         "mlflow models predict",
-        _shell,
+        shell,
         f"mlflow models predict -m mlruns/*/models/*/artifacts -i {data} -t csv "
         "--env-manager local",
         scratch,
@@ -72,7 +75,7 @@ def predicting(scratch, rows):
 def selecting(scratch, rows, members):
     votes, y = generated_votes(rows, members, 10, 0.3)
     pd.DataFrame(votes).add_prefix("model").assign(y=y).to_csv(scratch / "votes.csv", index=False)
-    return Race(lambda: _shell("coterie select votes.csv --target y", scratch))
+    return Race(lambda: shell("coterie select votes.csv --target y", scratch))
 
 
 def logging(scratch):
@@ -114,7 +117,7 @@ def logging(scratch):
 def reporting(scratch):
     out = _finished_run(scratch)
     return Race(
-        lambda: _shell(
+        lambda: shell(
             f"rm -r {out}/report.html {out}/.coterie/kept/report && "
             " coterie run --data own.csv --target y --out own",
             scratch,
@@ -131,10 +134,10 @@ def _project(scratch):
         shutil.copy(ROOT / name, project)
     (project / "results").mkdir()
     shutil.copy(ROOT / "results/.gitignore", project / "results")
-    _shell("git init -q && dvc init -q && dvc config core.analytics false", project)
+    shell("git init -q && dvc init -q && dvc config core.analytics false", project)
     return project
 
 
 def default_study(scratch, command):
     project = _project(scratch)
-    return Race(lambda: _shell(command, project), once=True)
+    return Race(lambda: shell(command, project), once=True)

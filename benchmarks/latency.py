@@ -1,12 +1,15 @@
 """What early exit saves on the clock, and what the estimators add to their members' time.
 
-python -m benchmarks.latency [PART ...], of forest, neighbours, sweep and one_row. Set SD19 to the
-digits' file for the paper's pool; without it, distorted MNIST digits stand in.
+python -m benchmarks.latency [PART ...], of forest, neighbours, sweep, one_row and study. Set SD19
+to the digits' file for the paper's pool; without it, distorted MNIST digits stand in.
 """
 
 import sys
+import tempfile
 import warnings
 from copy import copy
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,11 +22,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from benchmarks.inputs import paper_features
+from benchmarks.interface_races import generated_table, shell
 from benchmarks.race import timed
 from benchmarks.rivals import autogluon
-from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool
+from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool, load_model
 from coterie.pool.latency import milliseconds
 from coterie.pool.models import MODELS, draw_settings, make_model
 
@@ -44,7 +49,8 @@ def tables():
 def against(name, rival, model, X, y, target):
     """A line of the table: the model beside a rival's `predict`, on a batch of rows."""
     model.predict(X[:99]), rival(X[:99])
-    ours, theirs = timed(lambda: model.predict(X)), timed(lambda: rival(X))
+    with threadpool_limits(1):  # idle BLAS threads spin, and would slow whoever comes next
+        ours, theirs = timed(lambda: model.predict(X)), timed(lambda: rival(X))
     return {
         "job": name,
         "members": model.support_.sum(),
@@ -127,21 +133,31 @@ def one_row():
         yield overhead(f"unlike models within {limit} ms", model.fit(held, known), held[:1])
 
 
-def overhead(name, model, row):
+def study():
+    """A table study's model, loaded, beside its members on a row that is encoded already."""
+    with tempfile.TemporaryDirectory() as scratch:
+        table = generated_table(Path(scratch, "t.csv"), 2_000, 20)
+        shell(f"coterie fit {table} --target y --out out", scratch)
+        model, row = load_model(Path(scratch, "out/model.skops")), pd.read_csv(table, nrows=1)
+    encoded = model[:-1].transform(row)
+    yield overhead("a table's model.skops", model[-1], encoded, partial(model.predict, row), 2)
+
+
+def overhead(name, model, row, whole=None, target=0.3):
     members = [own.estimator for own in model.estimators_]
-    ours = milliseconds(lambda: model.predict(row))
+    ours = milliseconds(whole or partial(model.predict, row))
     direct = milliseconds(lambda: [own.predict_proba(row) for own in members])
     return {
         "job": name,
         "members": len(members),
         "ms": ours,
         "ms more": ours - direct,
-        "target": 0.3,
+        "target": target,
     }
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (forest, neighbours, sweep, one_row)}
+    parts = {part.__name__: part for part in (forest, neighbours, sweep, one_row, study)}
     for chosen in sys.argv[1:] or parts:
         print(pd.DataFrame(parts[chosen]()).round(2).to_string(index=False), end="\n\n", flush=True)

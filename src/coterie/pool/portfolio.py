@@ -34,7 +34,7 @@ def portfolio(rows: int, width: int, seed: int) -> dict[str, Any]:
         "mlp": MLPClassifier(
             (64,) if rows < 4_000 else (128, 64),
             alpha=min(1, 200 / rows),
-            batch_size=min(200 + rows // 500, rows),
+            batch_size=200 + rows // 500 if rows >= 500 else "auto",
             learning_rate_init=0.005,
             tol=2e-3,
             n_iter_no_change=3,

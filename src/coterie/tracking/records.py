@@ -17,6 +17,7 @@ from coterie.experiment.rankings import rule_summary, task_means
 from coterie.report.answer import Answer
 from coterie.tracking.labels import key_for
 
+_DIGEST_SHOWN = 8  # as MLflow's own are; a longer one crowds the scores out of its table
 _DESCRIPTIONS = {
     "single": "One model: the 1-NN on all features, or the pool's best member on validation.",
     "mlp": "An MLP on all features, stopped on the optimization set and chosen on validation.",
@@ -56,7 +57,7 @@ def _params(results: Results, *sections: str) -> dict[str, Any]:
 
 
 def _data(results: Results) -> dict[str, str]:
-    return {results.about["name"]: results.about["test_rows"]}
+    return {results.about["name"]: results.about["test_rows"][:_DIGEST_SHOWN]}
 
 
 def _method(results: Results, result: MethodResult) -> Record:
@@ -103,7 +104,7 @@ def _fusion(results: Results) -> Record:
     summary, means = rule_summary(results.rule_accuracies), task_means(results.rule_accuracies)
     params = _params(results, "seed", "members", "fusion")
     identity = results.read(catalogue.RULES)["identity"]
-    tables = {str(task): digest_of([task, params]) for task in means.index}
+    tables = {str(task): digest_of([task, params])[:_DIGEST_SHOWN] for task in means.index}
 
     def rule(name: str) -> Record:
         scores = summary.loc[name].dropna().rename({"test_accuracy": "mean_accuracy"})
