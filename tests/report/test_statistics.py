@@ -13,6 +13,7 @@ from coterie.report.statistics import (
     corrected_t_test,
     difference,
     holm,
+    share_interval,
     t_tests,
 )
 
@@ -54,6 +55,15 @@ def test_intervals_and_p_values_agree(gap, family):
     )
     assert found.significant == (not found.low <= 0 <= found.high)
     assert found.p == pytest.approx(min(1, family * stats.ttest_rel(first, second).pvalue))
+
+
+@pytest.mark.parametrize(("right", "rows"), [(30, 30), (29, 30), (0, 30), (967, 1000)])
+def test_a_score_near_its_bound_gets_wilsons_interval(right, rows):
+    found = share_interval(Score(right / rows, 1.0 * (np.arange(rows) < right)), rows)
+    expected = stats.binomtest(right, rows).proportion_ci(method="wilson")
+    inner = int(right == 0)
+    assert found[inner] == pytest.approx(expected[inner], abs=0.015 if 0 < right < 30 else 1e-4)
+    assert found[0] <= expected.low + 1e-9 < expected.high <= found[1] + 1e-9
 
 
 def test_scattered_replications_widen_the_interval():

@@ -136,7 +136,7 @@ def test_the_walk_through_two_clones(tmp_path):
     """Runs the commands of docs/team.md as they are written."""
     make_project(tmp_path / "start")
     sh(
-        "git clone -q --bare start origin.git && cp -r start first && "
+        "git clone -q --bare start origin.git && cp -a start first && "
         "git -C first remote add origin ../origin.git",
         tmp_path,
     )

@@ -9,7 +9,7 @@ from coterie.experiment.artifacts.methods import choice_order
 from coterie.experiment.artifacts.results import Results
 from coterie.experiment.scoring import score_parts
 from coterie.experiment.shipped import tested
-from coterie.report.statistics import Score, interval
+from coterie.report.statistics import Score, interval, share_interval
 from coterie.report.text import listed, scored_class
 from coterie.voting.metrics import METRICS, Metric
 
@@ -69,10 +69,19 @@ class Answer:
         )
 
     @property
+    def _interval(self) -> tuple[float, float]:
+        score, truth = self.score(self.metric), self.rows["truth"]
+        if not self.metric.greater_is_better:
+            _, low, high, _ = interval(score)
+            return max(low, 0), high
+        # A metric that is no mean over the rows rests on those of the rarest class.
+        count = len(truth) if self.metric.per_row else np.unique_counts(truth).counts.min()
+        groups = self.rows.get("groups")
+        return share_interval(score, count if groups is None else min(count, len(set(groups))))
+
+    @property
     def details(self) -> list[str]:
-        metric = self.metric
-        _, low, high, _ = interval(self.score(metric))
-        low, high = np.clip([low, high], *((-1, 1) if metric.greater_is_better else (0, None)))
+        metric, (low, high) = self.metric, self._interval
         sentences = [
             f"The 95% interval is {metric.format(low)} to {metric.format(high)}, from "
             f"{self.about['sizes']['test']:,} {'later ' * self.about.get('in_time_order', False)}"

@@ -52,6 +52,21 @@ def interval(score: Score) -> Estimate:
     return _estimate(score.value, [score.parts, score.replications], 1)
 
 
+def share_interval(score: Score, count: int) -> tuple[float, float]:
+    """For a score that can't pass 1: widened to Wilson's, since the spread vanishes near there.
+
+    `count` is the number of independent rows, for a score with no spread to tell it by.
+    """
+    share, low, high, _ = interval(score)
+    if not 0 <= share <= 1:
+        return max(low, -1), min(high, 1)
+    z = stats.norm.isf(LEVEL / 2)
+    pull = (high - share) ** 2 / (share * (1 - share)) if 0 < share < min(high, 1) else z**2 / count
+    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    ends = (share + pull / 2 + np.array([-reach, reach])) / (1 + pull)
+    return min(low, ends[0]), min(max(high, ends[1]), 1)
+
+
 def difference(first: Score, second: Score, *, paired: bool, family: int = 1) -> Estimate:
     """The second less the first, with Bonferroni's correction for a `family` of comparisons."""
     paired &= len(first.parts) == len(second.parts)
