@@ -17,7 +17,7 @@ from coterie.experiment.rankings import rule_summary, task_means
 from coterie.report.answer import Answer
 from coterie.tracking.labels import key_for
 
-_DIGEST_SHOWN = 8  # as MLflow's own are; a longer one crowds the scores out of its table
+_DIGEST_SHOWN = 8  # as MLflow's own are; a longer one crowds its table
 _DESCRIPTIONS = {
     "single": "One model: the 1-NN on all features, or the pool's best member on validation.",
     "mlp": "An MLP on all features, stopped on the optimization set and chosen on validation.",
