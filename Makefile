@@ -8,9 +8,8 @@ export DVC_NO_ANALYTICS := 1
 repro: .venv/.run
 	.venv/bin/dvc repro
 
-# Idle threads would spin on the core that the other worker needs.
 test: .venv/.test
-	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 .venv/bin/pytest -n 2 --dist loadfile
+	.venv/bin/pytest -n 2 --dist loadfile
 
 lint: .venv/.test
 	.venv/bin/ruff check .
