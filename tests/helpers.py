@@ -29,17 +29,9 @@ needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the SD19 an
 _PRELOADED = [
     "coterie.tracking.runs",
     "coterie.tracking.revisions",
-    "coterie.experiment.check",
-    "coterie.experiment.explore",
-    "coterie.experiment.search",
     "coterie.experiment.ship",
     "coterie.experiment.tune",
     "coterie.report.report",
-    "coterie.search.searched",
-    "dvc.repo",
-    "matplotlib.backends.backend_agg",
-    "mlflow.store.model_registry.sqlalchemy_store",
-    "numba.np.arraymath",
     "mlflow.store.tracking.sqlalchemy_store",
 ]
 

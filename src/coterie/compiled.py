@@ -21,7 +21,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _LANES_DIGEST = hashlib.sha256(Path(__file__).with_name("lanes.py").read_bytes()).hexdigest()[:8]
 _thread_pools = cache(ThreadpoolController)
 _LIMITING = Lock()
-_INLINING: dict[str, Any] = {"inline": "always", "error_model": "numpy"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -69,7 +68,7 @@ def bare_kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a kernel's helper into each of its callers."""
-    return cast(Function, numba.njit(function, **_INLINING))
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
 @contextmanager

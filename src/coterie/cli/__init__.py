@@ -41,7 +41,7 @@ def _coterie(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop workers and servers too
-    # Imports make a million lasting objects. Searching them for garbage is a third of a short run.
+    # Imports make many lasting objects. Searching them for garbage is up to a third of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     quiet_mlflow()

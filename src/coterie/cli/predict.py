@@ -20,11 +20,12 @@ def predict(
 ) -> None:
     """Apply a saved ensemble. Prints CSV: the label, then each class's probability."""
     from coterie.data.reader.headers import find_column
+    from coterie.experiment.artifacts.catalogue import MODEL_FILE
     from coterie.report.spreadsheets import csv_text
     from coterie.serving.model_file import load_model
     from coterie.serving.rows import predictions, read_rows
 
-    fitted = load_model(model / "model.skops" if model.is_dir() else model, trusted=trust or ())
+    fitted = load_model(model / MODEL_FILE.path if model.is_dir() else model, trusted=trust or ())
     rows = read_rows(fitted, data, header)
     if id and not hasattr(rows, "columns"):
         raise ValueError("--id names a column, but this model doesn't read its data by column")

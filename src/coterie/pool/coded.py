@@ -48,5 +48,10 @@ def probabilities_of(classifier: Any, X: Any) -> Array:
     return (labels.reshape(-1, 1) == np.asarray(classifier.classes_)).astype(float)
 
 
+def final_step(model: Any) -> Any:
+    """A pipeline's classifier, or the model itself."""
+    return model[-1] if hasattr(model, "steps") else model
+
+
 def unfrozen(member: Any) -> Any:
     return unfrozen(member.estimator) if isinstance(member, FrozenEstimator) else member

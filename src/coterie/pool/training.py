@@ -14,7 +14,7 @@ from coterie.arrays import Array
 from coterie.checks import require_pool_size
 from coterie.data.splits import Fold
 from coterie.pool import listing
-from coterie.pool.coded import unfrozen
+from coterie.pool.coded import final_step, unfrozen
 from coterie.pool.fitting import fit_member, fit_on_labels, weight_parameter
 from coterie.pool.members import Members
 from coterie.pool.rows import take_rows
@@ -80,7 +80,7 @@ class Pool:
 
     def _warn_of_unweighted(self) -> None:
         unweighted = {
-            type(member[-1] if hasattr(member, "steps") else member).__name__
+            type(final_step(member)).__name__
             for member in (self._members[name] for name in self.names)
             if not isinstance(member, FrozenEstimator) and not weight_parameter(member)
         }

@@ -75,8 +75,9 @@ class Layout:
             raise ValueError(f"{what} has nothing from the members {sorted(missing, key=str)}")
         if isinstance(predictions, pd.DataFrame) and predictions[keys].dtypes.nunique() == 1:
             return predictions[keys].to_numpy()
-        _require_one_order({key: predictions[key] for key in keys})
-        return [predictions[key] for key in keys]
+        columns = {key: predictions[key] for key in keys}
+        _require_one_order(columns)
+        return list(columns.values())
 
     def _probabilities(self, table: Array) -> Array:
         n_classes = len(self.classes)

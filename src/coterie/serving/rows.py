@@ -8,7 +8,7 @@ import pandas as pd
 
 from coterie.data.encoding import DigitEncoder
 from coterie.data.schema import TableSchema
-from coterie.pool.coded import probabilities_of
+from coterie.pool.coded import final_step, probabilities_of
 from coterie.serving.packing import objects_in
 
 _DIGIT_SIDE = 28
@@ -18,8 +18,7 @@ def predictions(model: Any, rows: Any) -> pd.DataFrame:
     """A line per row: its `label`, then each class's probability as `p(CLASS)`."""
     classes, probabilities = np.asarray(model.classes_), probabilities_of(model, rows)
     table = pd.DataFrame(probabilities, columns=[f"p({label})" for label in classes.tolist()])
-    last = model[-1] if hasattr(model, "steps") else model
-    is_ours = hasattr(last, "members_")  # any other model may have a threshold of its own
+    is_ours = hasattr(final_step(model), "members_")  # others may have a threshold of their own
     labels = classes[probabilities.argmax(axis=1)] if is_ours else model.predict(rows)
     table.insert(0, "label", np.ravel(labels))
     return table

@@ -15,6 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metaestimators import available_if
 
 from coterie.arrays import Array
+from coterie.pool.coded import final_step
 from coterie.pool.routes import names_read
 from coterie.pool.rows import by_name
 from coterie.serving.native import BoosterClassifier, TrainedElsewhere
@@ -165,7 +166,6 @@ def _classifier(folder: Path, flavours: dict[str, Any]) -> Any:
         return BoosterClassifier(model)
     if not hasattr(model, "classes_"):
         raise ValueError(f"a {type(model).__name__} is not a fitted classifier")
-    last = model[-1] if hasattr(model, "steps") else model
-    if type(last).__module__.startswith("xgboost."):  # it takes no labels but 0, 1, 2, ...
+    if type(final_step(model)).__module__.startswith("xgboost."):  # its labels are 0, 1, 2, ...
         model.numbered_classes = True
     return model

@@ -9,14 +9,7 @@ from coterie.arrays import Array
 from coterie.data.predictions.layouts import models_in
 from coterie.data.predictions.models import Model, typed_answers, widened
 from coterie.data.predictions.reading import Predictions
-from coterie.data.predictions.sheets import (
-    Sheet,
-    by_model,
-    files_in,
-    ids_of,
-    matching_rows,
-    read_sheet,
-)
+from coterie.data.predictions.sheets import by_model, files_in, ids_of, matching_rows, read_sheet
 
 
 def read_test_predictions(
@@ -36,15 +29,15 @@ def read_test_predictions(
                 found += models_in(sheet, fitted.true_classes, [sheet.column(id) or ""], [])
     pairs = {name: _pair(name, fitted, found, path) for name in needed}
     sheets = [model.sheet for model in pairs.values()]
-    if bare := [sheet for sheet in sheets if not _id_of(sheet, id)]:
+    if bare := [sheet for sheet in sheets if not sheet.id_column(id)]:
         # Their rows go by position, so the models that were not chosen have a say in the order.
         alike = [own.sheet for own in found if len(own.sheet.cells) == len(bare[0].cells)]
         sheets += [sheet for sheet in alike if sheet.column(id) or (not id and sheet.id_columns())]
-    reference = max(sheets, key=lambda sheet: (bool(sheet.column(id)), bool(_id_of(sheet, id))))
-    id = _id_of(reference, id)
-    orders = {name: matching_rows(own.sheet, reference, id, False) for name, own in pairs.items()}
-    answers = {}
-    for name, model in pairs.items():
+    reference = max(sheets, key=lambda sheet: (bool(sheet.column(id)), bool(sheet.id_column(id))))
+    id = reference.id_column(id)
+    orders = [matching_rows(sheet, reference, id, False) for sheet in sheets]
+    answers, blind = {}, []
+    for (name, model), order in zip(pairs.items(), orders, strict=False):
         if pd.isna(model.answers).any():
             raise ValueError(f"model {name!r} has no prediction in some rows of {model.sheet}")
         columns = fitted.models[name].columns
@@ -53,18 +46,13 @@ def read_test_predictions(
             model.columns = columns
         own = widened(typed_answers(model, fitted.classes), fitted.true_classes, fitted.classes)
         own = own[:, ::-1] if model.one_sided and not fitted.positive else own
-        answers[name] = own if orders[name] is None else own[orders[name]]
-    blind = [pairs[name].sheet for name, own in orders.items() if own is None]
-    if blind := [sheet for sheet in blind if sheet is not reference]:
-        others = (matching_rows(sheet, reference, id, False) for sheet in sheets)
-        if any(own is not None and (np.diff(own) != 1).any() for own in others):
-            raise ValueError(f"{blind[0]} has no ids, and the other files differ in order")
-        notes += [f"matched the rows of {own} to those of {reference} by position" for own in blind]
+        answers[name] = own if order is None else own[order]
+        if order is None and model.sheet is not reference:
+            blind.append(model.sheet)
+    if blind and any(own is not None and (np.diff(own) != 1).any() for own in orders):
+        raise ValueError(f"{blind[0]} has no ids, and the other files differ in order")
+    notes += [f"matched the rows of {own} to those of {reference} by position" for own in blind]
     return answers, ids_of(reference.cells[id]).to_numpy(object) if id else None
-
-
-def _id_of(sheet: Sheet, id: str | None) -> str | None:
-    return sheet.column(id) or next(iter(sheet.id_columns()), None)
 
 
 def _pair(name: str, fitted: Predictions, found: list[Model], path: str | Path) -> Model:

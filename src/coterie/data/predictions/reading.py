@@ -76,7 +76,7 @@ def read_predictions(
     try:
         lone = truth and cells.shape[1] == 1 and not cells.attrs["header"]
         column = cells.columns[0] if lone else find_column(cells, target)
-        id_name = find_column(cells, id) if id else next(iter(reference.id_columns()), None)
+        id_name = find_column(cells, id) if id else reference.id_column()
         group, weight = (name and find_column(cells, name) for name in (group, weight))
     except ValueError as error:
         remedy = "" if truth else ". If another file has it, name that with --truth"

@@ -39,6 +39,10 @@ class Sheet:
         alike = (name for name in self.cells if wanted and name_key(name) == name_key(wanted))
         return wanted if wanted in self.cells else next(alike, None)
 
+    def id_column(self, wanted: str | None = None) -> str | None:
+        """The column of that name, or else the likeliest id."""
+        return self.column(wanted) or next(iter(self.id_columns()), None)
+
     def id_columns(self) -> list[str]:
         """Columns named like ids, the likeliest first."""
         named = [name for name in self.cells if named_id(name) or _INDEX.fullmatch(name)]

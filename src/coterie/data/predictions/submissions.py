@@ -35,7 +35,7 @@ def submission(
     table, names = sample.cells.copy(), list(sample.cells)
     per_class = next((own for _, own, _ in class_columns(names, classes)), [])
     rest = [name for name in names if name not in per_class]
-    key = sample.column(id_name) or next(iter(sample.id_columns() or rest[: len(names) - 1]), None)
+    key = sample.id_column(id_name) or next(iter(rest[: len(names) - 1]), None)
     if ids is not None and key:
         order = join(ids_of(pd.Series(ids)), "the test set", ids_of(table[key]), like)
         probabilities = probabilities[order]
