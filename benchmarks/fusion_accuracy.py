@@ -16,14 +16,14 @@ from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 
 from benchmarks.rivals import Recorded, autogluon, deslib
-from coterie.experiment.fuse import fused
-from coterie.experiment.settings.schema import Members, Settings, Task
-from coterie.experiment.tune import tune
 from coterie.fusion.rules import RULES
+from coterie.papers.fuse import fused
+from coterie.papers.fusion_study import tune
 from coterie.report.figures import fusion as figures
 from coterie.report.figures.drawing import drawn
 from coterie.report.statistics import holm
-from coterie.runner.workers import Workers
+from coterie.study.runner.workers import Workers
+from coterie.study.settings import Members, Settings, Task
 
 FLOOR = 1e-4  # in log loss, so that a rule which counts votes has a finite one
 SMALL_SAMPLE = "dermatology, 48 rows"  # the paper's setting; outside the fifteen

@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 from benchmarks.race import Race
 from benchmarks.rivals import deslib
 from coterie import FusionClassifier
-from coterie.fusion.influence import Influence
+from coterie.fusion.stabilizer import Influence
 
 _EQUAL = {"local_accuracy", "knora_eliminate", "knora_union", "mean", "majority", "single_best"}
 _AGGREGATIONS = {

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.ndimage import affine_transform
 
 from coterie import RandomSubspacePool, digit_features
-from coterie.data.images import open_digits
-from coterie.data.sources import mnist_sample
-from coterie.experiment.digits import digit_sets
-from coterie.experiment.settings.files import load_settings
+from coterie.core.sources import mnist_sample
+from coterie.images.reading import open_digits
+from coterie.study.digits import digit_sets
+from coterie.study.settings import load_settings
 
 
 @cache

@@ -13,9 +13,9 @@ import pandas as pd
 
 from benchmarks.inputs import generated_votes
 from benchmarks.race import Race
-from coterie.data.tables import load_table
-from coterie.runner.run import open_folder
-from coterie.stages import study_of
+from coterie.papers.stages import study_of
+from coterie.study.runner.run import open_folder
+from coterie.tables.loading import load_table
 
 ROOT = Path(__file__).parents[1]
 _NUMBERS = itertools.count()

@@ -29,8 +29,8 @@ from benchmarks.interface_races import generated_table, shell
 from benchmarks.race import timed
 from benchmarks.rivals import autogluon
 from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool, load_model
-from coterie.pool.latency import milliseconds
-from coterie.pool.models import MODELS, draw_settings, make_model
+from coterie.members.latency import milliseconds
+from coterie.models.catalogue import MODELS, draw_settings, make_model
 
 
 def tables():

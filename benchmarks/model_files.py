@@ -8,7 +8,7 @@ import skops.io
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
-from coterie.serving.model_file import load_model, save_model
+from coterie.storage.model_file import load_model, save_model
 
 
 def main():

@@ -11,10 +11,10 @@ import pandas as pd
 
 import coterie
 from benchmarks.rivals import autogluon
-from coterie.data.images import open_digits
-from coterie.experiment.digits import digit_sets, features_of
-from coterie.experiment.settings.files import load_settings
-from coterie.voting.combiners import vote
+from coterie.images.reading import open_digits
+from coterie.selection.combiners import vote
+from coterie.study.digits import digit_sets, features_of
+from coterie.study.settings import load_settings
 
 POOLS, GA_REPLICATIONS, UNUSED = 5, 10, 60_000
 FEW_ROWS, FEW_REPLICATIONS, ALLOWANCE = 1_000, 5, 0.002

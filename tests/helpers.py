@@ -29,9 +29,9 @@ needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the SD19 an
 _PRELOADED = [
     "coterie.tracking.runs",
     "coterie.tracking.revisions",
-    "coterie.experiment.ship",
-    "coterie.experiment.tune",
-    "coterie.report.report",
+    "coterie.study.ship",
+    "coterie.papers.fusion_study",
+    "coterie.report.page",
     "mlflow.store.tracking.sqlalchemy_store",
 ]
 
@@ -88,8 +88,8 @@ def customers(rows=150, seed=0):
 
 
 def write_digits(path, count=600):
-    from coterie.data.images import open_digits
-    from coterie.data.sources import mnist_sample
+    from coterie.core.sources import mnist_sample
+    from coterie.images.reading import open_digits
 
     digits = open_digits(mnist_sample())
     rows = np.random.default_rng(0).permutation(5000)[:count]

@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from coterie.data.features import digit_features
     from coterie.fusion.classifier import FusionClassifier
     from coterie.fusion.instability import instability
-    from coterie.pool.subspaces import RandomSubspacePool
-    from coterie.search.selection import select
-    from coterie.search.selector import EnsembleSelector
-    from coterie.serving.model_file import load_model, save_model
+    from coterie.images.features import digit_features
+    from coterie.models.subspaces import RandomSubspacePool
+    from coterie.selection.scoring.diversity import diversity
+    from coterie.selection.scoring.votes import Votes
+    from coterie.selection.selecting import select
+    from coterie.selection.selector import EnsembleSelector
+    from coterie.storage.model_file import load_model, save_model
     from coterie.tracking.registry import log_model
     from coterie.tracking.sweeps import from_mlflow
-    from coterie.voting.diversity import diversity
-    from coterie.voting.votes import Votes
 
 __version__ = "0.2.0"
 
@@ -35,18 +35,18 @@ __all__ = [
 
 # Names load on first use, so that `coterie --help` and light stages import nothing heavy.
 _HOMES = {
-    "EnsembleSelector": "search.selector",
+    "EnsembleSelector": "selection.selector",
     "FusionClassifier": "fusion.classifier",
-    "RandomSubspacePool": "pool.subspaces",
-    "Votes": "voting.votes",
-    "digit_features": "data.features",
-    "diversity": "voting.diversity",
+    "RandomSubspacePool": "models.subspaces",
+    "Votes": "selection.scoring.votes",
+    "digit_features": "images.features",
+    "diversity": "selection.scoring.diversity",
     "from_mlflow": "tracking.sweeps",
     "log_model": "tracking.registry",
     "instability": "fusion.instability",
-    "load_model": "serving.model_file",
-    "save_model": "serving.model_file",
-    "select": "search.selection",
+    "load_model": "storage.model_file",
+    "save_model": "storage.model_file",
+    "select": "selection.selecting",
 }
 
 

@@ -9,7 +9,7 @@ from helpers import (
     read,
 )
 
-from coterie.report.spreadsheets import csv_text
+from coterie.tables.writing import csv_text
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from helpers import (
 )
 
 from coterie import load_model
-from coterie.search.masks import masks_of
+from coterie.selection.searches.objectives import masks_of
 
 
 def test_the_record_agrees_with_the_cached_predictions(digits_run):
@@ -181,7 +181,7 @@ def test_one_metric_throughout(tmp_path):
 
 def test_warnings_are_summarised_and_debug_shows_the_traceback(tmp_path):
     script = (
-        "import warnings; from coterie.runner.warned import summarised_warnings\n"
+        "import warnings; from coterie.study.runner.warned import summarised_warnings\n"
         "with summarised_warnings('predict'):\n"
         "    for _ in range(3): warnings.warn('no convergence\\nmore')"
     )

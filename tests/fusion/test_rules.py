@@ -16,7 +16,7 @@ from benchmarks.rivals import deslib
 from coterie import FusionClassifier
 from coterie.fusion.base import Options, Validation, normalised
 from coterie.fusion.rules import RULES
-from coterie.voting.blending import likelihood
+from coterie.selection.blending.blender import likelihood
 
 X, Y = make_classification(600, 6, n_informative=4, n_classes=3, random_state=0)
 X = StandardScaler().fit(X[200:400]).transform(X)

@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 from coterie import FusionClassifier, instability
-from coterie.fusion.influence import Influence
-from coterie.pool.subspaces import Subspace
+from coterie.fusion.stabilizer import Influence
+from coterie.models.subspaces import Subspace
 
 TINY = {"step": 1e-7}
 

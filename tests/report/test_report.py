@@ -5,8 +5,8 @@ import pytest
 from helpers import coterie, read
 from sklearn.metrics import recall_score
 
-from coterie.runner.run import open_folder
-from coterie.stages import study_of
+from coterie.papers.stages import study_of
+from coterie.study.runner.run import open_folder
 
 # Whatever sticks out of the page, or has a part scrolled out of sight.
 HIDDEN = """[...document.querySelectorAll('html, figure, label, table, td, figcaption')]

@@ -29,9 +29,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from coterie import EnsembleSelector, FusionClassifier
-from coterie.serving.model_file import load_model
 from coterie.serving.rows import predictions, read_rows
 from coterie.serving.served import Served
+from coterie.storage.model_file import load_model
 from coterie.tracking.registry import log_model
 
 FIXTURES = ROOT / "tests/fixtures/format-1"

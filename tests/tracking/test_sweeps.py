@@ -19,7 +19,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClas
 from sklearn.naive_bayes import GaussianNB
 
 from coterie import EnsembleSelector, FusionClassifier
-from coterie.serving.model_file import load_model, save_model, types_to_trust
+from coterie.storage.model_file import load_model, save_model, types_to_trust
 from coterie.tracking import logged
 from coterie.tracking.registry import log_model
 from coterie.tracking.sweeps import from_mlflow, sweep_members
@@ -132,7 +132,7 @@ def test_a_saved_ensemble_needs_no_mlflow_and_links_to_its_members(sweep, tmp_pa
     model = EnsembleSelector(from_mlflow(uris), metric="log_loss").fit(X[NEW], LABELS[NEW])
     save_model(model, path := tmp_path / "model.skops")
     script = (
-        "import sys; from coterie.serving.model_file import load_model;"
+        "import sys; from coterie.storage.model_file import load_model;"
         "print(load_model(sys.argv[1]).names_, 'mlflow' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)

@@ -9,24 +9,24 @@ from typing import Annotated
 
 import typer
 
-from coterie.cli import compare, export_study, fit, init, predict, run, select, stage, track, ui
-from coterie.runner.warned import DEBUG
+from coterie.cli import predict, runs, select, studies
+from coterie.study.runner.warned import DEBUG
 from coterie.tracking import quiet_mlflow
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    fit.fit,
+    studies.fit,
     select.select,
     predict.predict,
-    run.run,
-    init.init,
-    track.track,
-    compare.compare,
-    ui.ui,
-    export_study.export_study,
+    studies.run,
+    studies.init,
+    runs.track,
+    runs.compare,
+    runs.ui,
+    runs.export_study,
 ):
     app.command()(command)
-app.command(hidden=True)(stage.stage)
+app.command(hidden=True)(studies.stage)
 
 
 @app.callback()

@@ -19,11 +19,11 @@ def predict(
     ] = None,
 ) -> None:
     """Apply a saved ensemble. Prints CSV: the label, then each class's probability."""
-    from coterie.data.reader.headers import find_column
-    from coterie.experiment.artifacts.catalogue import MODEL_FILE
-    from coterie.report.spreadsheets import csv_text
-    from coterie.serving.model_file import load_model
     from coterie.serving.rows import predictions, read_rows
+    from coterie.storage.model_file import load_model
+    from coterie.study.artifacts.catalogue import MODEL_FILE
+    from coterie.tables.headers import find_column
+    from coterie.tables.writing import csv_text
 
     fitted = load_model(model / MODEL_FILE.path if model.is_dir() else model, trusted=trust or ())
     rows = read_rows(fitted, data, header)

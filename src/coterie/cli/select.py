@@ -11,8 +11,8 @@ from typer import Argument, Option
 from coterie.cli.options import GROUP_HELP, METRIC_HELP, TARGET_HELP, WEIGHT_HELP, Header
 
 if TYPE_CHECKING:
-    from coterie.data.predictions import Predictions
-    from coterie.search.assessment import Assessment
+    from coterie.selection.assessment import Assessment
+    from coterie.tables.predictions import PredictionFiles
 
 
 def _file(words: str) -> Any:
@@ -41,8 +41,8 @@ def select(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Choose among models from their out-of-fold predictions, and predict new rows."""
-    from coterie.data.predictions import read_costs, read_predictions
-    from coterie.search.assessment import Assessment
+    from coterie.selection.assessment import Assessment
+    from coterie.tables.predictions import read_costs, read_predictions
 
     if not test and (like or out):
         raise ValueError("--like and --out need --test: the models' predictions for the new rows")
@@ -82,11 +82,11 @@ def _note(notes: list[str]) -> None:
 
 
 def _submit(
-    found: "Assessment", known: "Predictions", test: Path, like: Path | None, out: Path | None
+    found: "Assessment", known: "PredictionFiles", test: Path, like: Path | None, out: Path | None
 ) -> None:
-    from coterie.data.predictions import read_test_predictions, submission
-    from coterie.experiment.artifacts.formats import write
-    from coterie.report.spreadsheets import csv_text
+    from coterie.study.artifacts.formats import write
+    from coterie.tables.predictions import read_test_predictions, submission
+    from coterie.tables.writing import csv_text
 
     notes: list[str] = []
     answers, ids = read_test_predictions(test, known, found.chosen.members, notes)

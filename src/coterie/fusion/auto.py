@@ -4,15 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from coterie.arrays import Array
+from coterie.core import Array
+from coterie.core.answers import MemberAnswers
+from coterie.core.budget import Budget
+from coterie.core.metrics import metric_of
 from coterie.fusion.base import Rule, Validation
-from coterie.fusion.blend import Blend as LeastSquares
+from coterie.fusion.least_squares import LeastSquares
 from coterie.fusion.profiles import TOLERANCE, Stacking
-from coterie.voting.answers import Rows
-from coterie.voting.blending import Blender
-from coterie.voting.budget import Budget
-from coterie.voting.combiners import Blend
-from coterie.voting.metrics import metric_of
+from coterie.selection.blending.blender import Blender
+from coterie.selection.combiners import Blend
 
 
 class Auto(Rule):
@@ -31,7 +31,7 @@ class Auto(Rule):
         self.stacking = Stacking(self.options).fit(validation, tolerance)
         answers = self._with_mean(validation.probabilities)
         _, size, n_classes = answers.shape
-        rows = Rows(answers, validation.truth, n_classes, validation.weights)
+        rows = MemberAnswers(answers, validation.truth, n_classes, validation.weights)
         blender = Blender(rows, metric_of("log_loss"), Budget(np.ones(size), size))
         likelihood = blender.forward.likelihood
         members, mean = likelihood.fit(tuple(range(size - 1))), likelihood.fit((size - 1,))

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from coterie.arrays import Array
-from coterie.compiled import kernel
-from coterie.pool.members import Kind
+from coterie.core import Array
+from coterie.core.compiled import kernel
+from coterie.members.members import Kind
 
 
 @dataclass(frozen=True)

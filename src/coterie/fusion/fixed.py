@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import softmax
 
-from coterie.arrays import Array
+from coterie.core import Array
 from coterie.fusion.base import Rule, labels_of, normalised
-from coterie.pool.neighbours import count_votes
+from coterie.models.neighbours import count_votes
 
 PROBABILITY_FLOOR = 1e-15  # in a product, so that one zero is not a veto
 _SAFE_FACTORS = 20  # floors that multiply without underflow

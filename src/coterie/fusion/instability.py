@@ -7,15 +7,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 
-from coterie.arrays import Array
-from coterie.checks import require_count
-from coterie.data.encoding import numbers_of, numeric_columns
-from coterie.pool.coded import probabilities_of, unfrozen
-from coterie.pool.members import Members
-from coterie.pool.neighbours import NeighbourClassifier
-from coterie.pool.routes import names_read
-from coterie.pool.rows import as_rows, as_table, by_name, column_names, like, take_rows
-from coterie.pool.subspaces import Subspace
+from coterie.core import Array
+from coterie.core.checks import require_count
+from coterie.core.rows import as_rows, as_table, by_name, column_names, like, take_rows
+from coterie.members.members import Members
+from coterie.members.routes import names_read
+from coterie.models.adapters import probabilities_of, unfrozen
+from coterie.models.neighbours import NeighbourClassifier
+from coterie.models.subspaces import Subspace
+from coterie.tables.encoding import numbers_of, numeric_columns
 
 STEP = 0.1
 _BATCH_CELLS = 2**22  # in one call of the classifier

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.cluster import KMeans
 
-from coterie.arrays import Array
-from coterie.compiled import kernel
+from coterie.core import Array
+from coterie.core.compiled import kernel
 from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
-from coterie.pool.neighbours import Neighbours
+from coterie.models.neighbours import Neighbours
 
 
 class _Neighbourly(Rule):

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from coterie.arrays import Array
-from coterie.compiled import one_blas_thread
+from coterie.core import Array
+from coterie.core.compiled import one_blas_thread
 from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_hot
-from coterie.voting.combiners.base import softmax
+from coterie.selection.combiners import softmax
 
 TOLERANCE = 1e-4  # of the mean gradient in logistic regression, as in scikit-learn
 

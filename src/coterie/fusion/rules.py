@@ -1,6 +1,6 @@
 """The rules by name."""
 
-from coterie.fusion import auto, blend, fixed, local, profiles, stabilizer
+from coterie.fusion import auto, fixed, least_squares, local, profiles, stabilizer
 from coterie.fusion.base import Rule
 
 RULES: dict[str, type[Rule]] = {
@@ -19,8 +19,8 @@ RULES: dict[str, type[Rule]] = {
     "knora_eliminate": local.KnoraEliminate,
     "knora_union": local.KnoraUnion,
     "stabilizer": stabilizer.Stabilizer,
-    "shrunk_stabilizer": blend.ShrunkStabilizer,
-    "blend": blend.Blend,
+    "shrunk_stabilizer": least_squares.ShrunkStabilizer,
+    "blend": least_squares.LeastSquares,
     "stacking": profiles.Stacking,
     "auto": auto.Auto,
 }

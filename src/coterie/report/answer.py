@@ -4,14 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from coterie.arrays import Array
-from coterie.experiment.artifacts.methods import choice_order
-from coterie.experiment.artifacts.results import Results
-from coterie.experiment.scoring import score_parts
-from coterie.experiment.shipped import tested
+from coterie.core import Array
+from coterie.core.metrics import METRICS, Metric
 from coterie.report.statistics import Score, interval, share_interval
 from coterie.report.text import listed, scored_class
-from coterie.voting.metrics import METRICS, Metric
+from coterie.study.artifacts.methods import choice_order
+from coterie.study.artifacts.results import Results
+from coterie.study.scoring import score_parts
+from coterie.study.shipped import tested
 
 _POOR_RECALL = 0.8  # of the accuracy
 

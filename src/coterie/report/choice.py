@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 from coterie.report.text import Table, listed, scored_class
-from coterie.search.assessment import FOLDS, Assessment, Entry
+from coterie.selection.assessment import FOLDS, Assessment, Entry
 
 
 def as_json(found: Assessment) -> dict[str, Any]:

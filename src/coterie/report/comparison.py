@@ -4,13 +4,13 @@ import filecmp
 from dataclasses import dataclass
 from functools import cached_property
 
-from coterie.experiment.artifacts import catalogue
-from coterie.experiment.artifacts.results import Results
-from coterie.experiment.shipped import load_shipped, row_milliseconds
+from coterie.core.metrics import METRICS, Metric
 from coterie.report.answer import Answer
 from coterie.report.statistics import Estimate, Score, difference
 from coterie.report.text import Table, p_value, setting, with_interval
-from coterie.voting.metrics import METRICS, Metric
+from coterie.study.artifacts import catalogue
+from coterie.study.artifacts.results import Results
+from coterie.study.shipped import load_shipped, row_milliseconds
 
 
 @dataclass

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coterie.experiment.artifacts.dataset import SCORED_SETS
-from coterie.experiment.artifacts.results import Results
-from coterie.experiment.rankings import ORACLE, rule_summary, task_means
+from coterie.core.metrics import METRICS
 from coterie.report import statistics
 from coterie.report.text import Table, p_value, signed
-from coterie.voting.metrics import METRICS
+from coterie.study.artifacts.catalogue import SCORED_SETS
+from coterie.study.artifacts.results import Results
+from coterie.study.rankings import ORACLE, rule_summary, task_means
 
 # Tables 1 and 2 of Tremblay, Sabourin and Maupin (2004), in percent.
 PAPER_REFERENCES = {

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from coterie.arrays import Array
-from coterie.experiment.artifacts.methods import MethodResult
-from coterie.experiment.rankings import ORACLE, task_means
+from coterie.core import Array
+from coterie.study.artifacts.methods import MethodResult
+from coterie.study.rankings import ORACLE, task_means
 
 LEVEL = 0.05
 MANY_TASKS = 10

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from coterie.experiment.artifacts.results import Results
+from coterie.core.metrics import METRICS
 from coterie.report.answer import Answer
 from coterie.report.statistics import Score, difference
 from coterie.report.text import Table, with_interval
-from coterie.voting.metrics import METRICS
+from coterie.study.artifacts.results import Results
 
 _MOST_CLASSES = 50
 

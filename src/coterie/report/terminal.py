@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Column
 from rich.table import Table as Grid
 
-from coterie.experiment.artifacts import catalogue
 from coterie.report.text import Table
+from coterie.study.artifacts import catalogue
 
 if TYPE_CHECKING:
     from coterie.report.answer import Answer

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coterie.voting.metrics import Metric
+from coterie.core.metrics import Metric
 
 
 @dataclass
@@ -26,7 +26,7 @@ def with_interval(gap: Sequence[float], metric: Metric) -> str:
 
 def scored_class(metric: Metric, classes: Sequence[object]) -> list[str]:
     """A sentence on whose score it is, where that is one class's."""
-    if not metric.of_second_class or len(classes) != 2:
+    if not metric.of_positive_class or len(classes) != 2:
         return []
     return [
         f"The {metric.title} is that of class {classes[1]}, the second in sorted order. "

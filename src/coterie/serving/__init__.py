@@ -1,1 +1,1 @@
-"""The model file and its migration, and applying a model to a user's rows."""
+"""Applying a saved model to a user's rows, from a file or from a request to MLflow's server."""

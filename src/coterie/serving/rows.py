@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coterie.data.encoding import DigitEncoder
-from coterie.data.schema import TableSchema
-from coterie.pool.coded import final_step, probabilities_of
-from coterie.serving.packing import objects_in
+from coterie.images.encoding import DigitEncoder
+from coterie.models.adapters import final_step, probabilities_of
+from coterie.storage.packing import objects_in
+from coterie.tables.schema import TableSchema
 
 _DIGIT_SIDE = 28
 
@@ -47,7 +47,7 @@ def example_rows(model: Any) -> Any:
 def read_rows(model: Any, path: str | Path, header: bool | None = None) -> Any:
     """A file's content as the model takes it. `header` says whether a table has one."""
     if takes_images(model):
-        from coterie.data.images import read_images
+        from coterie.images.reading import read_images
 
         return read_images(Path(path))
     if takes_cells(model):
@@ -61,9 +61,9 @@ def _first_step(model: Any) -> Any:
 
 def _read_for_estimator(model: Any, path: Path, header: bool | None) -> Any:
     """For a model fitted in Python: its columns by name, or else all columns as numbers."""
-    from coterie.data.reader.cells import number_of
-    from coterie.data.reader.columns import number_column
-    from coterie.data.reader.files import read_cells
+    from coterie.tables.cells import number_of
+    from coterie.tables.columns import number_column
+    from coterie.tables.files import read_cells
 
     names = [str(name) for name in getattr(model, "feature_names_in_", [])]
     cells = read_cells(path, names, header, every_row=True)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coterie.serving.model_file import load_model
 from coterie.serving.rows import predictions, takes_cells, takes_images
+from coterie.storage.model_file import load_model
 
 MODEL, EXAMPLE, TRUSTED = "model.skops", "example.skops", "trusted.json"
 
@@ -29,7 +29,7 @@ class Served:
         if takes_cells(self.model):
             return rows
         if takes_images(self.model):
-            from coterie.data.images import ink_high
+            from coterie.images.reading import ink_high
 
             return ink_high(np.array(rows.tolist()) if rows.dtype == object else rows)
         if isinstance(self.example, pd.DataFrame):

@@ -2,9 +2,9 @@
 
 import warnings
 
-from coterie.experiment.artifacts.pool import SavedMember
-from coterie.experiment.settings.schema import Settings
-from coterie.serving.model_file import model_bytes, types_to_trust
+from coterie.storage.model_file import model_bytes, types_to_trust
+from coterie.study.artifacts.catalogue import SavedMember
+from coterie.study.settings import Settings
 from coterie.tracking.sweeps import sweep_members
 
 

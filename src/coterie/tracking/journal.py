@@ -6,12 +6,11 @@ from typing import Any
 import optuna
 from optuna.storages.journal import BaseJournalBackend, JournalFileBackend, JournalStorage
 
-from coterie.checks import require_choice, require_count
-from coterie.experiment.artifacts.results import Results
-from coterie.quiet import quiet_optuna
-from coterie.search.methods import split_name
-from coterie.search.optuna_study import pack, search_space
-from coterie.search.problem import is_maximised, masks_of
+from coterie.core.checks import require_choice, require_count
+from coterie.selection.searches import split_name
+from coterie.selection.searches.optuna_study import pack, quiet_optuna, search_space
+from coterie.selection.searches.problem import is_maximised, masks_of
+from coterie.study.artifacts.results import Results
 
 
 class _Buffer(BaseJournalBackend):

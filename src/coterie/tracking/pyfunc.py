@@ -11,8 +11,8 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 
-from coterie.arrays import Array
-from coterie.serving.native import TrainedElsewhere, as_probabilities
+from coterie.core import Array
+from coterie.members.boosters import TrainedElsewhere, as_probabilities
 
 _TOLERANCE = 1e-2  # of a row's sum, for probabilities that were rounded
 

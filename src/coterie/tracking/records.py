@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from coterie.experiment.artifacts import catalogue, methods
-from coterie.experiment.artifacts.methods import MethodResult
-from coterie.experiment.artifacts.results import Results
-from coterie.experiment.fingerprints import digest_of
-from coterie.experiment.rankings import rule_summary, task_means
 from coterie.report.answer import Answer
+from coterie.study.artifacts import catalogue, methods
+from coterie.study.artifacts.formats import digest_of
+from coterie.study.artifacts.methods import MethodResult
+from coterie.study.artifacts.results import Results
+from coterie.study.rankings import rule_summary, task_means
 from coterie.tracking.labels import key_for
 
 _DIGEST_SHOWN = 8  # as MLflow's own are; a longer one crowds its table

@@ -8,13 +8,12 @@ from typing import Any
 from dvc.exceptions import DvcException, NotDvcRepoError
 from dvc.repo import Repo
 
-from coterie.data.sources import FILES, SCIKIT_LEARN_TABLES
-from coterie.experiment.artifacts.formats import write
-from coterie.experiment.settings.files import OWN_KEY, parse_yaml
-from coterie.experiment.settings.schema import Settings
-from coterie.runner.folder import STATE
-from coterie.runner.project import SOURCE, Project, git, is_ours, yaml_bytes
-from coterie.runner.stage import Stage
+from coterie.core.sources import FILES, SCIKIT_LEARN_TABLES
+from coterie.study.artifacts.formats import write
+from coterie.study.runner.folder import STATE
+from coterie.study.runner.project import SOURCE, Project, git, is_ours, yaml_bytes
+from coterie.study.runner.stage import Stage
+from coterie.study.settings import OWN_KEY, Settings, parse_yaml
 
 PIPELINE, PARAMS = Path("dvc.yaml"), Path("params.yaml")
 _LOCAL_STORE = ["/mlflow.db*", "/mlruns/*"]

@@ -17,15 +17,15 @@ from dvc_objects.fs.base import RemoteMissingDepsError
 from dvc_objects.fs.errors import AuthError
 from scmrepo.exceptions import SCMError
 
-from coterie.data.sources import FILES, SCIKIT_LEARN_TABLES
-from coterie.experiment.artifacts import catalogue
-from coterie.experiment.artifacts.results import Results
-from coterie.experiment.fingerprints import fingerprint
-from coterie.experiment.settings.files import parse_yaml, settings_in
-from coterie.runner.folder import Folder
-from coterie.runner.project import SOURCE, STAGE_COMMAND, current_branch, git
-from coterie.runner.run import seconds_spent
-from coterie.runner.staleness import Receipt, faults
+from coterie.core.sources import FILES, SCIKIT_LEARN_TABLES
+from coterie.study.artifacts import catalogue
+from coterie.study.artifacts.formats import fingerprint
+from coterie.study.artifacts.results import Results
+from coterie.study.runner.folder import Folder
+from coterie.study.runner.project import SOURCE, STAGE_COMMAND, current_branch, git
+from coterie.study.runner.run import seconds_spent
+from coterie.study.runner.staleness import Receipt, faults
+from coterie.study.settings import parse_yaml, settings_in
 
 WORKSPACE = "workspace"
 

@@ -13,8 +13,8 @@ from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH, MAX_TAG_VAL_LENGTH
 from sqlalchemy.exc import SQLAlchemyError
 from tqdm import tqdm
 
-from coterie.experiment.artifacts.results import Results
-from coterie.experiment.shipped import load_shipped, row_milliseconds
+from coterie.study.artifacts.results import Results
+from coterie.study.shipped import load_shipped, row_milliseconds
 from coterie.tracking.experiment import Experiment
 from coterie.tracking.labels import label_tags, relabel
 from coterie.tracking.records import Record, records_of

@@ -13,7 +13,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from sqlalchemy import URL
 
-from coterie.experiment.artifacts.formats import write
+from coterie.study.artifacts.formats import write
 
 DEFAULT_PORT = 5000
 _DATABASE, _ARTIFACTS = "mlflow.db", "mlruns"  # MLflow's own defaults, so `mlflow ui` finds them

@@ -14,11 +14,11 @@ from mlflow.environment_variables import MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metaestimators import available_if
 
-from coterie.arrays import Array
-from coterie.pool.coded import final_step
-from coterie.pool.routes import names_read
-from coterie.pool.rows import by_name
-from coterie.serving.native import BoosterClassifier, TrainedElsewhere
+from coterie.core import Array
+from coterie.core.rows import by_name
+from coterie.members.boosters import BoosterClassifier, TrainedElsewhere
+from coterie.members.routes import names_read
+from coterie.models.adapters import final_step
 from coterie.tracking.logged import Logged, find_models, warn_skipped
 from coterie.tracking.pyfunc import PyfuncClassifier
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from coterie.experiment.rankings import ORACLE
 from coterie.report.figures.drawing import BLUE, GREY, ORANGE, ladder, panels
+from coterie.study.rankings import ORACLE
 
 
 def accuracies(means: pd.DataFrame) -> Figure:

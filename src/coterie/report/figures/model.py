@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from coterie.arrays import Array
+from coterie.core import Array
 from coterie.report.answer import Answer
 from coterie.report.figures.drawing import CHOSEN, GREEN, GREY, plane, scale_of, short
 

@@ -5,9 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from coterie.experiment.artifacts.dataset import SCORED_SETS
-from coterie.experiment.artifacts.methods import MethodResult
-from coterie.experiment.artifacts.results import Results
+from coterie.core.metrics import METRICS
 from coterie.report.figures.drawing import (
     BLUE,
     CHOSEN,
@@ -21,7 +19,9 @@ from coterie.report.figures.drawing import (
     scale_of,
     short,
 )
-from coterie.voting.metrics import METRICS
+from coterie.study.artifacts.catalogue import SCORED_SETS
+from coterie.study.artifacts.methods import MethodResult
+from coterie.study.artifacts.results import Results
 
 
 def growth(points: pd.DataFrame) -> Figure:

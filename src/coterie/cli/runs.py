@@ -1,0 +1,120 @@
+"""coterie track; and opening runs by name, which other commands need too.
+
+coterie compare
+
+coterie ui
+
+coterie export-study
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from coterie.cli.options import RUN_HELP
+
+if TYPE_CHECKING:
+    from coterie.study.artifacts.results import Results
+
+
+def track(revisions: Annotated[list[str] | None, Argument(help=RUN_HELP)] = None) -> None:
+    """Log results to MLflow, without a checkout. By default, the workspace's."""
+    with opened(*revisions or ["workspace"]) as runs:
+        _log(runs)
+
+
+def finish(name: str) -> None:
+    """Log a study that has just run, and give its answer, also if MLflow is down."""
+    from coterie.report.answer import Answer
+    from coterie.report.terminal import print_answer
+
+    with opened(name) as (results,):
+        results.own = True
+        try:
+            _log([results])
+        finally:
+            if not results.unusable:
+                print_answer(Answer(results))
+
+
+@contextmanager
+def opened(*names: str) -> Iterator[list["Results"]]:
+    """Runs by folder or revision. What can't be trusted in them is named and left out."""
+    from coterie.papers.stages import study_of
+    from coterie.study.runner.folder import STATE
+    from coterie.study.runner.run import open_folder
+
+    with ExitStack() as stack:
+        runs = []
+        for name in names:
+            if Path(name, STATE).is_dir():
+                runs.append(stack.enter_context(open_folder(Path(name), study_of)))
+            else:
+                from coterie.tracking.revisions import open_revision
+
+                runs.append(stack.enter_context(open_revision(name)))
+            for stage, reason in runs[-1].unusable.items():
+                print(f"{runs[-1].name}: left out {stage}: {reason}", file=sys.stderr)
+        yield runs
+
+
+def _log(runs: list["Results"]) -> None:
+    from coterie.tracking.runs import track
+    from coterie.tracking.store import Store
+
+    store = Store()
+    link = store.link(track(store, runs))
+    how = "See the runs at" if store.is_server else "Run `coterie ui`, or `mlflow ui` and open"
+    print(how, link, sep="\n")
+    if any(results.unusable for results in runs):
+        raise ValueError("some results were missing or stale, and were not logged")
+
+
+def compare(
+    first: Annotated[str, Argument(help=RUN_HELP)],
+    second: Annotated[str, Argument(help=RUN_HELP)],
+    html: Annotated[
+        Path | None, Option(help="Also write this page, with the fronts overlaid.")
+    ] = None,
+) -> None:
+    """Say which of two runs has the better model, and whether the difference is real."""
+    from coterie.report.comparison import Comparison
+    from coterie.report.terminal import print_comparison
+
+    with opened(first, second) as runs:
+        if lacking := [run.name for run in runs if not run.methods]:
+            raise ValueError(f"{lacking[0]} has no usable results")
+        comparison = Comparison(*runs)
+        print_comparison(comparison)
+        if html:
+            html.write_bytes(comparison.page())
+            print(f"Page: {html}")
+
+
+def ui(
+    port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+    browser: Annotated[bool, Option(help="Open the runs in a browser.")] = True,
+) -> None:
+    """Browse the runs in MLflow. Stop with Ctrl-C."""
+    from coterie.tracking.server import serve
+    from coterie.tracking.store import Store
+
+    serve(Store(), port, browser=browser)
+
+
+def export_study(
+    method: Annotated[str, Argument(help="Such as optuna_cardinality.")],
+    journal: Annotated[Path, Argument(help="The file to write.")],
+    source: Annotated[str, Option("--from", help=RUN_HELP)] = "workspace",
+    replication: Annotated[int, Option(help="Counted from 0.")] = 0,
+) -> None:
+    """Write a finished Optuna study as a journal for optuna-dashboard."""
+    from coterie.tracking.journal import write_journal
+
+    with opened(source) as (results,):
+        trials = write_journal(results, method, replication, journal)
+    print(f"Wrote {trials:,} trials. Open them with: optuna-dashboard {journal}")

@@ -1,0 +1,112 @@
+"""The members' answers, and the rows that they are judged on.
+
+A pool's answers are one array, in one of three forms: (rows, members) integers are class codes,
+(rows, members) floats are the second of two classes' probabilities, and (rows, members, classes)
+are the probabilities of all classes.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from coterie.core import Array
+
+
+@dataclass(frozen=True)
+class MemberAnswers:
+    """A pool's answers with the true class codes. Rows of one group are not independent."""
+
+    answers: Array
+    truth: Array
+    n_classes: int
+    weights: Array | None = None
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(
+            self,
+            answers=self.answers[rows],
+            truth=self.truth[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    @property
+    def n_members(self) -> int:
+        return self.answers.shape[1]
+
+    @property
+    def row_weights(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def class_totals(self) -> Array:
+        return np.bincount(self.truth, self.weights, self.n_classes)
+
+    def with_unit_weights(self) -> Self:
+        """Without the rows of weight zero, and with weights whose mean is 1."""
+        if self.weights is None:
+            return self
+        kept = self.weights > 0
+        weights = self.weights[kept] / self.weights.max()
+        return replace(self if kept.all() else self[kept], weights=weights / weights.mean())
+
+    def followed_by(self, other: Self) -> Self:
+        """Both sets of rows as one, without their groups."""
+        pair = self, other
+        answers = [own.answers for own in pair]
+        if self.answers.ndim != other.answers.ndim:
+            answers = [as_probabilities(own, self.n_classes) for own in answers]
+        return replace(
+            self,
+            answers=np.concatenate(answers),
+            truth=np.concatenate([own.truth for own in pair]),
+            weights=np.concatenate([own.row_weights for own in pair]),
+            groups=None,
+        )
+
+    def as_votes(self) -> Self:
+        return replace(self, answers=as_codes(self.answers))
+
+    def of_members(self, members: Any) -> Self:
+        return replace(self, answers=self.answers[:, members])
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, float)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"there are {n_rows} rows, but sample_weight has shape {weights.shape}")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("sample_weight must be finite and not negative, and not all zero")
+    return weights
+
+
+def are_codes(answers: Array) -> bool:
+    return answers.ndim == 2 and answers.dtype.kind != "f"
+
+
+def only_votes(answers: Array) -> bool:
+    """Whether all answers are labels, or probabilities of 0 and 1. The first rows usually tell."""
+    parts = answers[:64], answers
+    return are_codes(answers) or all(((some == 0) | (some == 1)).all() for some in parts)
+
+
+def as_codes(answers: Array) -> Array:
+    """Answers of any form as (rows, members) class codes: each member's most probable class."""
+    if answers.ndim == 3:
+        return answers.argmax(axis=2).astype(np.int16)
+    return answers if are_codes(answers) else (answers > 0.5).astype(np.int16)
+
+
+def as_probabilities(answers: Array, n_classes: int, dtype: Any = float) -> Array:
+    """Answers of any form as (rows, members, classes) probabilities. A label is one-hot."""
+    if are_codes(answers):
+        return (answers[:, :, None] == np.arange(n_classes)).astype(dtype)
+    shares = answers.astype(dtype, copy=False)
+    return shares if shares.ndim == 3 else np.stack([1 - shares, shares], axis=2)

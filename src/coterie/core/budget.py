@@ -1,0 +1,55 @@
+"""What the members cost, and how much an ensemble may."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from coterie.core import Array
+
+_LEAST_CHARGE = 0.5  # even a free member must gain more than chance would
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Each member's cost, and the limits on an ensemble's size and total cost."""
+
+    costs: Array
+    max_members: int
+    max_cost: float = np.inf
+
+    @cached_property
+    def charges(self) -> Array:
+        """How much each member must gain, as a multiple of what one of average cost must."""
+        average = self.costs[self.costs <= self.max_cost].mean()
+        return np.maximum(self.costs / (average or 1), _LEAST_CHARGE)
+
+    def cost(self, ensembles: Array) -> Array:
+        """The cost of each of (ensembles, members) votes. A member is paid for once."""
+        return np.where(ensembles > 0, self.costs, 0).sum(axis=-1)
+
+    def allows(self, ensembles: Array) -> Array:
+        """Which of (ensembles, members) votes are within both limits, but for rounding."""
+        small = np.count_nonzero(ensembles, axis=1) <= self.max_members
+        return small & (self.cost(ensembles) <= self.max_cost * (1 + 1e-12))
+
+    def room_for(self, members: Any) -> Array:
+        """(members,) booleans: who can join the members at these positions."""
+        members = np.asarray(members, np.intp)
+        room = self.costs[members].sum() + self.costs <= self.max_cost
+        room[members] = False
+        return room & (len(members) < self.max_members)
+
+    def trim(self, masks: Array, places: Array) -> Array:
+        """Masks within `max_cost`: members stay by rising place for as long as it lasts."""
+        if self.max_cost == np.inf:
+            return masks
+        affordable = self.costs <= self.max_cost
+        masks = masks & affordable
+        order = np.where(affordable, np.broadcast_to(places, masks.shape), np.inf).argsort(axis=1)
+        kept = np.take_along_axis(masks, order, axis=1)
+        kept[:, 0] |= ~kept.any(axis=1)
+        kept &= (kept * self.costs[order]).cumsum(axis=1) <= self.max_cost
+        np.put_along_axis(masks, order, kept, axis=1)
+        return masks

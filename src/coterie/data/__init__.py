@@ -1,1 +1,0 @@
-"""Sources, splits and digit features."""

@@ -1,1 +1,0 @@
-"""What can be set (`schema`), reading it from YAML (`files`), and what "auto" means (`auto`)."""

@@ -1,0 +1,28 @@
+"""The first step of a model of images: the transformer from digits to their features."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from coterie.core import Array
+
+
+class DigitEncoder(TransformerMixin, BaseEstimator):
+    """Images to their feature families, side by side."""
+
+    def __init__(self, kinds: Sequence[str]) -> None:
+        self.kinds = kinds
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self
+
+    def transform(self, X: Any) -> Array:
+        from coterie.images.features import digit_features  # tables need no kernels
+
+        families = [digit_features(X, kind) for kind in self.kinds]
+        return families[0] if len(families) == 1 else np.hstack(families)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True

@@ -1,0 +1,151 @@
+"""What the estimators that take a pool have in common."""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_consistent_length, column_or_1d, get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from coterie.core import Array
+from coterie.core.rows import as_rows, by_name, column_names, count_rows, numbered_columns, width_of
+from coterie.members.listing import is_dropped, named
+from coterie.members.members import Members
+from coterie.members.routes import finds_columns_by_name
+from coterie.members.training import Pool
+
+
+class PoolClassifier(ClassifierMixin, BaseEstimator):
+    """Passes X to the members as it is, so it takes whatever they take."""
+
+    pool: Any
+    cv: Any
+    n_jobs: int | None
+    members_: Members
+    _numbered: list[int] | None = None  # a data frame's column labels, if they are numbers
+
+    def predict_proba(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class; the first in sorted order wins a tie."""
+        winners = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[winners]
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The trained members that predictions use."""
+        return list(self.members_.estimators.values())
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Listed members and their settings are there too, as `pool__NAME` and `pool__NAME__C`."""
+        params = super().get_params(deep)
+        for name, member in named(self.pool) if deep else ():
+            own = member.get_params() if hasattr(member, "get_params") else {}
+            params[f"pool__{name}"] = member
+            params |= {f"pool__{name}__{key}": value for key, value in own.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """`pool__NAME` replaces a listed member, or with "drop" leaves it out."""
+        self.pool = params.pop("pool", self.pool)
+        pairs = named(self.pool)
+        replaced = [(name, params.pop(f"pool__{name}", member)) for name, member in pairs]
+        if any(new is not old for (_, new), (_, old) in zip(replaced, pairs, strict=True)):
+            self.pool = dict(replaced) if isinstance(self.pool, Mapping) else replaced
+        for name, member in replaced:
+            keys = [key for key in params if key.startswith(f"pool__{name}__")]
+            own = {key.removeprefix(f"pool__{name}__"): params.pop(key) for key in keys}
+            if own and not is_dropped(member):
+                member.set_params(**own)
+        if pairs and (unknown := [key for key in params if key.startswith("pool__")]):
+            raise ValueError(f"invalid parameter {unknown[0]!r}: the pool has no such member")
+        return super().set_params(**params)
+
+    def _open_pool(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, rng: np.random.Generator
+    ) -> Pool:
+        if y is None:
+            raise ValueError(
+                f"This {type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
+        X, weights = as_rows(X), _checked_weights(sample_weight)
+        groups = None if groups is None else column_or_1d(groups)
+        check_consistent_length(X, y, weights, groups)
+        self._learn_columns(X)
+        # Another estimator of this kind, as the pool, stands for the members that it would keep.
+        nested: list[PoolClassifier] = [self]
+        while isinstance(nested[-1].pool, PoolClassifier):
+            nested.append(nested[-1].pool)
+        cv = next((own.cv for own in nested if not isinstance(own.cv, Integral)), self.cv)
+        options = {"cv": cv, "weights": weights, "groups": groups, "n_jobs": self.n_jobs}
+        pool = Pool(nested[-1].pool, X, y, rng, **options)
+        for inner in reversed(nested[1:]):
+            pool.names = inner._kept_names(pool, rng)
+        self.classes_ = pool.classes
+        return pool
+
+    def _kept_names(self, pool: Pool, rng: np.random.Generator) -> list[Any]:
+        return pool.names
+
+    def _learn_columns(self, X: Any) -> None:
+        self.__dict__.pop("n_features_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
+        if (width := width_of(X)) is not None:
+            self.n_features_in_ = width
+        if names := column_names(X):
+            self.feature_names_in_ = np.array(names, object)
+        self._numbered = numbered_columns(X)
+
+    def _checked(self, X: Any) -> Any:
+        """The rows with their columns as in `fit`. The members check the values."""
+        if not hasattr(self, "members_"):  # scikit-learn's check takes longer than a prediction
+            check_is_fitted(self, "members_")
+        X = as_rows(X)
+        if not count_rows(X):
+            raise ValueError("X has no rows")
+        if self._numbered and set(self._numbered) == set(numbered_columns(X) or ()):
+            return X if X.columns.tolist() == self._numbered else X[self._numbered]
+        names, given = getattr(self, "feature_names_in_", None), column_names(X)
+        if names is not None and given is not None:
+            if given == names.tolist():
+                return X
+            if set(names) - set(given) and all(map(finds_columns_by_name, self.estimators_)):
+                self.members_.codes(X[:1])  # names any that one of them needs
+                return X
+            return by_name(X, names.tolist())
+        width, expected = width_of(X), getattr(self, "n_features_in_", None)
+        if width is not None and expected not in (None, width):
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting {expected} "
+                "features as input."
+            )
+        if names is not None and isinstance(X, np.ndarray | pd.DataFrame) and X.ndim == 2:
+            warnings.warn("X has no column names; taking them to be as in fit", stacklevel=3)
+            return pd.DataFrame(np.asarray(X), columns=names).infer_objects()
+        return X
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        members = [member for _, member in named(self.pool) if not is_dropped(member)]
+        if all(hasattr(member, "__sklearn_tags__") for member in members or [self.pool]):
+            inputs = [get_tags(member).input_tags for member in members or [self.pool]]
+            tags.input_tags.allow_nan = all(own.allow_nan for own in inputs)
+            tags.input_tags.sparse = all(own.sparse for own in inputs)
+        return tags
+
+
+def _checked_weights(sample_weight: Any) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.ndim != 1 or weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight needs a weight per row: none negative, and not all zero")
+    return weights

@@ -1,0 +1,1 @@
+"""The two papers' own experiments, which the full study adds to the short one."""

@@ -1,0 +1,45 @@
+"""The `fuse` stage: every rule on the cached members of every task and split."""
+
+from typing import Any
+
+import pandas as pd
+
+from coterie.core import Array
+from coterie.core.parallel import Parallel
+from coterie.fusion.base import Options, Validation
+from coterie.fusion.rules import RULES
+from coterie.study.rankings import ORACLE, rule_summary
+from coterie.study.settings import Settings
+
+
+def fuse(
+    settings: Settings, members: dict[str, dict[str, Any]], workers: Parallel, identity: str
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    rules = list(RULES) if settings.fusion.rules == "all" else settings.fusion.rules
+    rows = workers.map(_accuracies, rules, [*members.values()], "rules", light=True)
+    summary = rule_summary(pd.DataFrame(rows)).round(4) if rows else pd.DataFrame()
+    ratios = {str(cache["task"]): cache["test_ratio"] for cache in members.values()}
+    return (
+        {"identity": identity, "accuracies": rows, "test_ratios": ratios},
+        {str(rule): values.dropna().to_dict() for rule, values in summary.iterrows()},
+    )
+
+
+def fused(name: str, cache: dict[str, Any]) -> Array:
+    """A rule's probabilities for the test rows of one split."""
+    parts = ("validation", "validation_truth", "validation_points", "instability")
+    rule, answers = (
+        RULES[name](Options()).fit(Validation(*(cache[own] for own in parts))),
+        cache["test"],
+    )
+    return rule.fuse(
+        lambda member, rows: answers[rows, member], answers.shape[1], cache["test_points"]
+    )
+
+
+def _accuracies(rules: list[str], cache: dict[str, Any]) -> dict[str, Any]:
+    truth = cache["test_truth"]
+    right = {name: fused(name, cache).argmax(axis=1) == truth for name in rules}
+    right[ORACLE] = (cache["test"].argmax(axis=2) == truth[:, None]).any(axis=1)
+    place = {"task": str(cache["task"]), "split": int(cache["split"])}
+    return place | {name: float(own.mean()) for name, own in right.items()}

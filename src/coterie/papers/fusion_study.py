@@ -1,0 +1,101 @@
+"""The `tune` stage: unlike members on repeated splits of each task, cached for every rule."""
+
+from typing import Any
+
+import numpy as np
+import optuna
+
+from coterie.core import Array
+from coterie.core.labels import encode_labels
+from coterie.core.parallel import Parallel
+from coterie.fusion.instability import instabilities
+from coterie.members.members import Members
+from coterie.models.catalogue import MODELS, make_model
+from coterie.selection.searches.optuna_study import quiet_optuna
+from coterie.study.defaults import affordable, fusion_tasks, task_sizes
+from coterie.study.settings import Settings
+from coterie.study.tables import split_table, task_table
+from coterie.tables.encoding import TableEncoder
+from coterie.tables.loading import Table
+
+_MOST_MOVED = 64  # features per object in an instability; wider tables get the cheaper estimate
+
+Labelled = tuple[Array, Array]
+
+
+def tune(settings: Settings, workers: Parallel) -> dict[str, dict[str, Any]]:
+    """For each task and split, the members' answers on its validation and test rows."""
+    tables = {}
+    for name, task in fusion_tasks(settings).items():
+        table = task_table(settings, task)
+        tables[name] = table, task_sizes(name, task, len(table.labels))
+    largest_first = sorted(tables, key=lambda name: -tables[name][0].features.size)
+    tasks = [(name, split) for name in largest_first for split in range(settings.members.splits)]
+    done = workers.map(_answers, (settings, tables), tasks, "tuning", resumable=True)
+    return {f"{[*tables].index(own['task']):03d}-{own['split']:03d}": own for own in done}
+
+
+def _answers(
+    shared: tuple[Settings, dict[str, tuple[Table, list[float]]]], task: tuple[str, int]
+) -> dict[str, Any]:
+    (settings, tables), (name, split) = shared, task
+    plan, (table, sizes) = settings.members, tables[name]
+    classes, (truth,) = encode_labels(table.labels)
+    training, validation, test = split_table(
+        table, sizes, np.random.default_rng([settings.seed, split])
+    )
+    learning_rows = len(training) + len(validation)
+    validation = validation if sizes[1] else training
+    X = TableEncoder().fit(table.features.iloc[training]).transform(table.features)
+    kinds = (
+        affordable(list(MODELS), len(training), X.shape[1])
+        if plan.models == "auto"
+        else plan.models
+    )
+    sets, codes = (
+        [(X[rows], truth[rows]) for rows in (training, validation)],
+        np.arange(len(classes)),
+    )
+    tuned = {
+        kind: _tuned(kind, sets[0], sets[1], codes, plan.trials, settings.seed + split)
+        for kind in kinds
+    }
+    members = Members(tuned, codes)
+    space = TableEncoder().fit(X[validation])  # as FusionClassifier measures distances
+    arrays = {
+        "task": name,
+        "split": split,
+        "test_ratio": len(test) / learning_rows,
+        "names": kinds,
+        "instability": instabilities(members, X[validation], max_features=_MOST_MOVED),
+    }
+    for part, rows in (("validation", validation), ("test", test)):
+        arrays[part] = members.probabilities(X[rows])
+        arrays[f"{part}_truth"], arrays[f"{part}_points"] = truth[rows], space.transform(X[rows])
+    return arrays
+
+
+def _tuned(
+    kind: str, training: Labelled, validation: Labelled, classes: Array, trials: int, seed: int
+) -> Any:
+    """The trained model with the least Brier score. The first trial has the default settings."""
+    ranges, models = MODELS[kind][1], []
+    targets = validation[1][:, None] == classes
+
+    def brier_score(trial: optuna.Trial) -> float:
+        drawn = {
+            key: trial.suggest_int(key, int(least), int(most), log=True)
+            if isinstance(default, int)
+            else trial.suggest_float(key, least, most, log=True)
+            for key, (default, least, most) in ranges.items()
+        }
+        models.append(make_model(kind, seed, **drawn).fit(*training))
+        answers = Members({kind: models[-1]}, classes).probabilities(validation[0])[:, 0]
+        return float(((answers - targets) ** 2).sum())
+
+    with quiet_optuna():
+        sampler = optuna.samplers.TPESampler(n_startup_trials=4, seed=seed)
+        study = optuna.create_study(sampler=sampler)
+        study.enqueue_trial({key: default for key, (default, _, _) in ranges.items()})
+        study.optimize(brier_score, n_trials=trials)
+    return models[study.best_trial.number]

@@ -1,1 +1,0 @@
-"""Members, their predictions, and the nearest-neighbour kernel."""

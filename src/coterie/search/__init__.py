@@ -1,1 +1,0 @@
-"""One module per search, the parts they share, and the selector."""

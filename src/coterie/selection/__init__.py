@@ -1,0 +1,1 @@
+"""Choosing an ensemble from its members' answers, and combining those answers."""

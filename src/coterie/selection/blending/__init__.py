@@ -1,0 +1,1 @@
+"""The blend: a sparse, weighted and calibrated ensemble, fitted by likelihood."""

@@ -1,0 +1,116 @@
+"""Floating forward selection (Pudil, Novovicova and Kittler, 1994) of a blend's members."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from coterie.core import Array
+from coterie.core.budget import Budget
+from coterie.selection.blending.likelihood import LEAST, Fit, Likelihood
+
+USUAL_POOL = 100  # in a larger one, a member needs more evidence
+SHORTLIST = 3  # of the newcomers that look best, how many are fitted
+
+
+class Price(NamedTuple):
+    """What a member must add to the log-likelihood: the greater of two amounts."""
+
+    evidence: float  # more than chance would add
+    share: float  # of the loss, times the ensemble's size, which keeps it small on many rows
+
+
+PRICE = Price(evidence=2.0, share=1e-4)
+
+
+@dataclass(frozen=True)
+class Forward:
+    """Adds members for as long as they pay, and drops those that later ones make needless."""
+
+    likelihood: Likelihood
+    budget: Budget
+    price: Price
+
+    def path(self, allowed: Array, size: int | None = None) -> tuple[list[Fit], int]:
+        """The best blend found of each size from the `allowed` members, and the size that pays.
+
+        The path ends one member past that size, or else at `size`.
+        """
+        fit = self.likelihood.fit(())
+        seen: list[set[int]] = []  # so that swaps never go in a circle
+        path: list[Fit] = []
+        while True:
+            grown = None if len(path) == size else self._grow(fit, allowed)
+            better = self._prune(grown, path) if grown else self._swap(fit, allowed)
+            if better and len(better.members) <= len(path) and set(better.members) not in seen:
+                path[len(better.members) - 1 :] = [better]
+            elif not grown:
+                return path, len(path)
+            elif path and size is None and not self._pays(fit, grown):
+                return [*path, grown], len(path)
+            else:
+                path.append(grown)
+            fit = path[-1]
+            seen.append(set(fit.members))
+
+    def charged_loss(self, fit: Fit, price: float | None = None) -> float:
+        """The loss, plus what the members had to add."""
+        price = self._price(fit) if price is None else price
+        return fit.loss + price * self.budget.charges[list(fit.members)].sum()
+
+    def _price(self, fit: Fit, design_effect: float = 1.0) -> float:
+        # The luckiest of many useless members gains about the log of their number.
+        luck = max(1.0, 1 + np.log(len(self.budget.costs) / USUAL_POOL) / PRICE.evidence)
+        evidence = self.price.evidence * luck * design_effect
+        return max(evidence, self.price.share * len(fit.members) * fit.loss)
+
+    def _pays(self, fit: Fit, grown: Fit) -> bool:
+        price = self._price(grown, self.likelihood.design_effect(fit, grown))
+        return self.charged_loss(grown, price) < self.charged_loss(fit, price)
+
+    def _grow(self, fit: Fit, allowed: Array) -> Fit | None:
+        newcomers = np.flatnonzero(allowed & self.budget.room_for(fit.members))
+        if not len(newcomers):
+            return None
+        price = self._price(fit)
+
+        def shortlist(gains: Array) -> list[int]:
+            net = (gains - price * self.budget.charges)[newcomers]
+            return newcomers[np.argsort(-net, kind="stable")[:SHORTLIST]].tolist()
+
+        gains, starts = self.likelihood.additions(fit)
+        if fit.members:
+            fits = [self.likelihood.fit((*fit.members, at), starts[at]) for at in shortlist(gains)]
+        else:  # one Newton step from no member at all is too rough a guide alone
+            firsts = dict.fromkeys(shortlist(-self.likelihood.own_losses()) + shortlist(gains))
+            fits = [self.likelihood.fit((at,)) for at in firsts]
+        return min(fits, key=lambda own: self.charged_loss(own, price))
+
+    def _swap(self, fit: Fit, allowed: Array) -> Fit | None:
+        """Where there is no room to grow: a better blend without one of the least useful."""
+        if not 1 < len(fit.members) < allowed.sum():
+            return None
+        price, (losses, starts) = self._price(fit), self.likelihood.removals(fit)
+        for at in losses.argsort()[:SHORTLIST]:
+            rest = self.likelihood.fit(fit.members[:at] + fit.members[at + 1 :], starts[at])
+            other = self._grow(rest, allowed & (np.arange(len(allowed)) != fit.members[at]))
+            if other and self.charged_loss(other, price) < self.charged_loss(fit, price):
+                return other
+        return None
+
+    def _prune(self, fit: Fit, path: list[Fit]) -> Fit:
+        """Drop members for as long as that beats the path's blend of the same size."""
+        while len(fit.members) > 1:
+            price, rival = self._price(fit), path[len(fit.members) - 2]
+            losses, starts = self.likelihood.removals(fit)
+            idle = fit.coefficients <= LEAST
+            net = np.where(idle, -np.inf, losses - price * self.budget.charges[list(fit.members)])
+            at = int(net.argmin())
+            members = fit.members[:at] + fit.members[at + 1 :]
+            if set(members) == set(rival.members):
+                break
+            smaller = self.likelihood.fit(members, starts[at])
+            if self.charged_loss(smaller, price) >= self.charged_loss(rival, price):
+                break
+            fit = smaller
+        return fit

@@ -1,0 +1,162 @@
+"""The names that a model file has for classes and functions.
+
+A name is "module:Class". Our own classes are "coterie:Name" wherever they live.
+
+Which classes and functions a model file may hold without the user's say.
+"""
+
+import sys
+from collections.abc import Iterable
+from functools import reduce
+from importlib import import_module
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+# Files hold the keys for good. When a class moves or is renamed, change only its path.
+OURS = {
+    "DigitEncoder": "images.encoding.DigitEncoder",
+    "TableEncoder": "tables.encoding.TableEncoder",
+    "TableSchema": "tables.schema.TableSchema",
+    "AutoRule": "fusion.auto.Auto",
+    "Options": "fusion.base.Options",
+    "Blend": "fusion.least_squares.LeastSquares",
+    "ShrunkStabilizer": "fusion.least_squares.ShrunkStabilizer",
+    "FusionClassifier": "fusion.classifier.FusionClassifier",
+    "Majority": "fusion.fixed.Majority",
+    "Maximum": "fusion.fixed.Maximum",
+    "Mean": "fusion.fixed.Mean",
+    "Median": "fusion.fixed.Median",
+    "Minimum": "fusion.fixed.Minimum",
+    "Product": "fusion.fixed.Product",
+    "Influence": "fusion.stabilizer.Influence",
+    "Clustering": "fusion.local.Clustering",
+    "KnoraEliminate": "fusion.local.KnoraEliminate",
+    "KnoraUnion": "fusion.local.KnoraUnion",
+    "LocalAccuracy": "fusion.local.LocalAccuracy",
+    "LocalClassAccuracy": "fusion.local.LocalClassAccuracy",
+    "NaiveBayes": "fusion.profiles.NaiveBayes",
+    "SingleBest": "fusion.profiles.SingleBest",
+    "Stacking": "fusion.profiles.Stacking",
+    "Templates": "fusion.profiles.Templates",
+    "Stabilizer": "fusion.stabilizer.Stabilizer",
+    "Coded": "models.adapters.Coded",
+    "StoppedBooster": "models.portfolio.StoppedBooster",
+    "Members": "members.members.Members",
+    "NeighbourClassifier": "models.neighbours.NeighbourClassifier",
+    "Neighbours": "models.neighbours.Neighbours",
+    "PairwiseSVM": "models.catalogue.PairwiseSVM",
+    "QuadraticDiscriminant": "models.catalogue.QuadraticDiscriminant",
+    "RandomSubspacePool": "models.subspaces.RandomSubspacePool",
+    "Subspace": "models.subspaces.Subspace",
+    "EnsembleSelector": "selection.selector.EnsembleSelector",
+    "Auto": "storage.format_1.CorrectedBlend",
+    "BoosterClassifier": "members.boosters.BoosterClassifier",
+    "PyfuncClassifier": "tracking.pyfunc.PyfuncClassifier",
+    "BlendCombiner": "selection.combiners.Blend",
+    "MeanCombiner": "selection.combiners.Mean",
+    "VoteCombiner": "selection.combiners.Vote",
+}
+_BY_PATH = {f"coterie.{path}": f"coterie:{name}" for name, path in OURS.items()}
+
+
+def name_of(thing: Any) -> str:
+    """The name of a class or a function."""
+    name = getattr(thing, "__qualname__", None) or thing.__name__
+    module = getattr(thing, "__module__", None) or "scipy.special"  # whose ufuncs name none
+    return _BY_PATH.get(f"{module}.{name}") or f"{public_module(module)}:{name}"
+
+
+def public_module(module: str) -> str:
+    if module == "_pickle":  # whose `loads` is cloudpickle's
+        return "cloudpickle"
+    return next((m for m in ("numpy.random", "scipy.special") if module.startswith(m)), module)
+
+
+def find(name: str) -> Any:
+    module, _, path = name.partition(":")
+    if module == "coterie" and path in OURS:
+        module, _, path = f"coterie.{OURS[path]}".rpartition(".")
+    try:
+        return reduce(getattr, path.split("."), import_module(module))
+    except AttributeError as error:
+        raise ImportError(str(error)) from None
+
+
+def dotted(name: str) -> str:
+    """As users write it in `trusted=`."""
+    return name.replace(":", ".")
+
+
+def _listed(names: dict[str, str]) -> frozenset[str]:
+    return frozenset(f"{module}:{name}" for module, own in names.items() for name in own.split())
+
+
+# A file may call these with arguments of its choice. Other classes only get their attributes set.
+CALLABLE = _listed(
+    {
+        "builtins": "complex range slice",
+        "collections": "OrderedDict defaultdict",
+        "datetime": "date datetime time timedelta timezone",
+        "decimal": "Decimal",
+        "functools": "partial",
+        "numpy.ma": "MaskedArray",
+        "numpy.random": "Generator MT19937 PCG64 RandomState",
+        "pandas": "CategoricalDtype DataFrame Index Series Timestamp",
+        "pandas.api.types": "pandas_dtype",
+        "sklearn._loss._loss": "CyAbsoluteError CyExponentialLoss CyHalfBinomialLoss CyHuberLoss "
+        "CyHalfMultinomialLoss CyHalfSquaredError CyPinballLoss",
+        "sklearn.linear_model._sgd_fast": "EpsilonInsensitive Hinge ModifiedHuber SquaredHinge "
+        "SquaredEpsilonInsensitive",
+        "sklearn.tree._tree": "Tree",
+    }
+)
+_TRUSTED = CALLABLE | _listed(
+    {
+        "builtins": "bool dict float int list object set str tuple",
+        "coterie": " ".join(OURS.keys() - {"PyfuncClassifier"}),  # which holds a model's code
+        "lightgbm.basic": "Booster",
+        "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
+        "numpy": "max mean median min sum",
+        "pandas": "NA",
+        "scipy._lib.array_api_compat.numpy._aliases": "asarray",  # held by a BSpline
+        "scipy.sparse._csc": "csc_array csc_matrix",
+        "scipy.sparse._csr": "csr_array csr_matrix",
+        "scipy.interpolate._bsplines": "BSpline",
+        "sklearn.utils._bunch": "Bunch",
+        "sklearn.utils._metadata_requests": "MetadataRequest MethodMetadataRequest",
+        "sklearn.utils.validation": "check_array",
+        "xgboost.core": "Booster",
+        "xgboost.sklearn": "XGBClassifier XGBRFClassifier",
+    }
+)
+# Every class that these parts of scikit-learn define in Python is trusted.
+_MODELLING = frozenset(
+    """_loss calibration cluster compose covariance cross_decomposition decomposition
+    discriminant_analysis dummy ensemble feature_extraction feature_selection frozen
+    gaussian_process impute isotonic kernel_approximation kernel_ridge linear_model manifold metrics
+    mixture model_selection multiclass multioutput naive_bayes neighbors neural_network pipeline
+    preprocessing random_projection semi_supervised svm tree""".split()  # noqa: SIM905
+)
+
+
+def is_stock(name: str) -> bool:
+    """Whether loading it is safe: it runs no code from the file, and its indices get checked."""
+    module, _, path = name.partition(":")
+    package, part, *_ = [*module.split("."), ""]
+    if name in _TRUSTED:
+        return True
+    if module in ("numpy", "scipy.special"):
+        thing = getattr(import_module(module), path, None)
+        return isinstance(thing, np.ufunc) or thing in np.sctypeDict.values()
+    if package != "sklearn" or part not in _MODELLING or ".tests" in module or "." in path:
+        return False
+    thing = find(name)
+    is_score = isinstance(thing, FunctionType) and part in ("feature_selection", "metrics")
+    in_python = str(sys.modules[module].__file__).endswith(".py")
+    return in_python and (isinstance(thing, type) or is_score) and thing.__module__ == module
+
+
+def untrusted(names: Iterable[str]) -> list[str]:
+    return sorted({name for name in names if not is_stock(name)})

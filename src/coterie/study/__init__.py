@@ -1,0 +1,1 @@
+"""A study: its settings, its result files, its stages, and running them with or without DVC."""

@@ -1,0 +1,109 @@
+"""The `prepare` stage: read the main data set, split it, and describe it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coterie.core import Array
+from coterie.core.labels import encode_labels
+from coterie.core.sources import holds_images, locate, short_name
+from coterie.images.features import FAMILIES
+from coterie.images.reading import open_digits
+from coterie.study.artifacts.catalogue import SCORED_SETS, Dataset
+from coterie.study.artifacts.formats import digest_of
+from coterie.study.digits import digit_sets, distorted_features, features_of
+from coterie.study.settings import Settings
+from coterie.study.tables import inseparable, set_sizes, split_table, study_table
+
+
+def prepare(settings: Settings) -> Dataset:
+    dataset = (_images if holds_images(settings.data.source) else _table)(settings)
+    about = dataset.about
+    about["name"] = short_name(settings.data.source)
+    sizes = ", ".join(f"{size:,} {name}" for name, size in about["sizes"].items())
+    print(f"{about['name']}: {len(about['classes'])} classes; {sizes}", *about["notes"], sep="\n  ")
+    return dataset
+
+
+def _images(settings: Settings) -> Dataset:
+    data, seed = settings.data, settings.seed
+    digits = open_digits(locate(data.source))
+    rows = digit_sets(digits, data, seed)
+    features, hashes = {}, {}
+    for name, own in rows.items():
+        features[name], hashes[name] = features_of(digits, own, data, seed)
+    if data.distorted_copies:
+        rows["distorted"] = np.tile(rows["training"], data.distorted_copies)
+        features["distorted"] = distorted_features(digits, rows["distorted"], data, seed)
+    names = [f"{kind} {at}" for kind in data.features for at in range(FAMILIES[kind].size)]
+    used = np.concatenate(list(rows.values()))
+    cuts = np.cumsum([len(own) for own in rows.values()])[:-1]
+    side = "x".join(map(str, digits.images(used[:1]).shape[1:]))
+    damage = ["contours damaged on purpose (a simulation)"] * data.damaged_contours
+    return _dataset(
+        pd.DataFrame(np.concatenate(list(features.values())), columns=names),
+        digits.labels[used],
+        dict(zip(rows, np.split(np.arange(len(used)), cuts), strict=True)),
+        {"source_rows": used},
+        {"families": data.features, "notes": [f"{side} images", *damage], "cross_fitted": False},
+        hashes["test"],
+    )
+
+
+def _table(settings: Settings) -> Dataset:
+    table = study_table(settings)
+    sizes, rng = set_sizes(settings, len(table.labels)), np.random.default_rng(settings.seed)
+    sets = dict(zip(sizes, split_table(table, [*sizes.values()], rng), strict=True))
+    notes = [f"the classes are in column {table.target!r}", *table.notes]
+    if table.times is not None:
+        notes.append("each set is later in time than the one before")
+        if (
+            table.groups is not None
+            and (lost := round(sum(sizes.values())) - sum(map(len, sets.values()))) > 0
+        ):
+            notes.append(f"{lost:,} rows are in no set, since their group is in another period")
+    if cross_fitted := "training" not in sets and not settings.pool.from_mlflow:
+        searched = [sets[name] for name in SCORED_SETS[:-1] if name in sets]
+        sets = {"training": np.concatenate(searched)} | sets
+    about = {
+        "columns": table.columns,
+        "target": table.target,
+        "schema": table.schema.as_dict(),
+        "notes": notes,
+        "hints": table.hints,
+        "cross_fitted": cross_fitted,
+        "in_time_order": table.times is not None,
+    }
+    groups = inseparable(table) if table.times is None else table.groups
+    by_row = {
+        "source_rows": np.arange(len(table.labels)),
+        "groups": None if groups is None or len(set(groups)) == len(groups) else groups,
+        "weights": table.weights,
+    }
+    tested = table.features.iloc[sets["test"]]
+    hashes = pd.util.hash_pandas_object(tested, index=False).tolist()
+    dataset = _dataset(table.features, table.labels, sets, by_row, about, hashes)
+    # The same rows of the same file, whichever of its columns are used.
+    dataset.about["test_lines"] = digest_of([sets["test"].tolist(), table.labels.tolist()])
+    return dataset
+
+
+def _dataset(
+    features: pd.DataFrame,
+    labels: Array,
+    sets: dict[str, Array],
+    by_row: dict[str, Any],
+    about: dict[str, Any],
+    test_content: Any,
+) -> Dataset:
+    classes, (truth,) = encode_labels(labels)
+    if len(classes) < 2:
+        raise ValueError("the data has a single class; at least two are needed")
+    about = about | {
+        "classes": classes.tolist(),
+        "sizes": {name: len(rows) for name, rows in sets.items()},
+        "test_rows": digest_of([test_content, labels[sets["test"]].tolist()]),
+    }
+    by_row = {name: values for name, values in by_row.items() if values is not None}
+    return Dataset(features, {"truth": truth, **by_row, **sets}, about)

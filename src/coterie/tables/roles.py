@@ -1,0 +1,84 @@
+"""The columns that are no features: the classes, and the rows' groups, times and weights."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from coterie.core import Array
+from coterie.core.labels import MAX_CLASSES
+from coterie.tables.cells import MISSING, each, number_of, text_of
+from coterie.tables.columns import categories, date_column, quoted, read_column, read_numbers
+from coterie.tables.screening import holds_dates
+
+_WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,17})")
+
+
+def read_labels(column: pd.Series, notes: list[str], merge: bool = True) -> tuple[Array, Array]:
+    """The classes (whole numbers if all of them are, else text), and a mask of their rows."""
+    name = str(column.name)
+    if all(number_of(cell) is not None for cell in column.unique()):  # 1.0 is the class 1
+        plain = each(column, lambda cell: re.sub(r"(?<=\d)[.,]0+$", "", text_of(cell)), "str")
+        column = pd.Series(plain)
+    codes, found = pd.factorize(read_column(categories(name, column, notes, merge), column))
+    classes, labelled = found.tolist(), codes >= 0
+    if not labelled.all():
+        marks = {*map(text_of, column[~labelled].unique())} - {""}
+        written = f" (written {quoted(marks)})" if marks else ""
+        notes.append(f"left out {(~labelled).sum():,} rows with no {name!r}{written}")
+    _require_classes(name, classes, np.bincount(codes[labelled]))
+    whole = all(map(_WHOLE.fullmatch, classes))
+    return np.array([*map(int, classes)] if whole else classes)[codes[labelled]], labelled
+
+
+def _require_classes(name: str, classes: list[str], sizes: Array) -> None:
+    count, rows = len(classes), sizes.sum()
+    if count < 2:
+        found = f"a single class, {classes[0]}" if classes else "no values"
+        raise ValueError(f"the target {name!r} has {found}; at least two classes are needed")
+    numbers = all(number_of(label) is not None for label in classes)
+    decimals = numbers and any(re.search(r"[.,]\d*[1-9]", label) for label in classes)
+    if decimals and (count > 50 or count > rows / (10 if count > 10 else 3)):
+        raise ValueError(f"column {name!r} holds continuous values, not classes")
+    if count > 20 and np.median(sizes) < 3 and (count > rows / 4 or (numbers and count > 50)):
+        raise ValueError(
+            f"the target {name!r} has {count:,} different values in {rows:,} rows: "
+            "it looks continuous, or like an id, not like classes"
+        )
+    if count > MAX_CLASSES:
+        raise ValueError(f"the target has {count:,} classes; the limit is {MAX_CLASSES:,}")
+
+
+def read_groups(column: pd.Series, notes: list[str]) -> Array:
+    """A code for each row's group. A row without one is a group of its own."""
+    codes, _ = pd.factorize(read_column(categories(str(column.name), column, notes), column))
+    if lone := int((codes < 0).sum()):
+        notes.append(f"took each of {lone:,} rows with no {column.name!r} for a group of its own")
+        codes[codes < 0] = codes.max() + 1 + np.arange(lone)
+    return codes
+
+
+def read_times(column: pd.Series, notes: list[str]) -> Array:
+    """Numbers that sort as the column's dates or numbers do."""
+    name = str(column.name)
+    if numbers := read_numbers(column.to_frame(), notes):
+        times = numbers[name][1]
+    elif holds_dates(name, column):
+        times = read_column(date_column(name, column), column)
+    else:
+        odd = next(own for own in map(text_of, column) if own not in MISSING)
+        raise ValueError(f"the time {name!r} should hold dates or numbers, but has {odd!r}")
+    if missing := int((~np.isfinite(times)).sum()):
+        raise ValueError(f"the time {name!r} is missing in {missing:,} rows; fill or remove them")
+    return times
+
+
+def read_weights(table: pd.DataFrame, name: str) -> Array:
+    # The other columns may show which mark is for decimals.
+    alone = table[name].dtype != "str" or not table[name].str.contains(r"[.,]\d{3}\b").any()
+    _, weights = read_numbers(table[[name]] if alone else table, []).get(name, ({}, np.zeros(1)))
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError(
+            f"the weight {name!r} must be a number, 0 or more, in every row, and not all 0"
+        )
+    return weights

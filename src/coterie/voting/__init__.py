@@ -1,1 +1,0 @@
-"""Scores of ensembles: the vote matrix, its kernel, and diversity measures."""
