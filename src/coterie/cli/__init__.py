@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from coterie.cli import predict, runs, select, studies
+from coterie.cli import compare, predict, runs, select, studies
 from coterie.study.runner.warned import DEBUG
 from coterie.tracking import quiet_mlflow
 
@@ -21,7 +21,7 @@ for command in (
     studies.run,
     studies.init,
     runs.track,
-    runs.compare,
+    compare.compare,
     runs.ui,
     runs.export_study,
 ):

@@ -1,7 +1,5 @@
 """coterie track; and opening runs by name, which other commands need too.
 
-coterie compare
-
 coterie ui
 
 coterie export-study
@@ -72,27 +70,6 @@ def _log(runs: list["Results"]) -> None:
     print(how, link, sep="\n")
     if any(results.unusable for results in runs):
         raise ValueError("some results were missing or stale, and were not logged")
-
-
-def compare(
-    first: Annotated[str, Argument(help=RUN_HELP)],
-    second: Annotated[str, Argument(help=RUN_HELP)],
-    html: Annotated[
-        Path | None, Option(help="Also write this page, with the fronts overlaid.")
-    ] = None,
-) -> None:
-    """Say which of two runs has the better model, and whether the difference is real."""
-    from coterie.report.comparison import Comparison
-    from coterie.report.terminal import print_comparison
-
-    with opened(first, second) as runs:
-        if lacking := [run.name for run in runs if not run.methods]:
-            raise ValueError(f"{lacking[0]} has no usable results")
-        comparison = Comparison(*runs)
-        print_comparison(comparison)
-        if html:
-            html.write_bytes(comparison.page())
-            print(f"Page: {html}")
 
 
 def ui(
