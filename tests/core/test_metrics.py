@@ -72,13 +72,42 @@ def test_a_scorer_sees_the_users_labels_in_any_order():
     assert loss == pytest.approx(metrics.log_loss(y, shares))
 
 
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize("name", ["f1", "precision", "recall"])
+def test_the_positive_class_and_decided_labels_count(name, positive):
+    y, probabilities, weights = case(0, 2)
+    predicted = (probabilities[:, 1] > 0.35).astype(int)
+    metric = metric_of(name, ["churn", "stay"]).for_positive(positive)
+    reference = getattr(metrics, f"{name}_score")
+    expected = reference(y, predicted, pos_label=positive, sample_weight=weights)
+    assert metric.score(y, probabilities, weights, predicted) == pytest.approx(expected)
+
+
+def test_a_scorer_of_probabilities_sees_them_beside_decided_labels():
+    y, probabilities, _ = case(0, 3)
+
+    def scorer(estimator, X, y):
+        return -metrics.log_loss(y, estimator.predict_proba(X))
+
+    for metric in map(metric_of, [scorer, "neg_log_loss"]):
+        loss = metric.loss(y, probabilities, predicted=y)
+        assert loss == pytest.approx(metrics.log_loss(y, probabilities))
+
+
 def test_formats():
     assert METRICS["accuracy"].format(0.97351) == "97.35%"
     assert METRICS["log_loss"].format(0.31212) == "0.3121"
 
 
 @pytest.mark.parametrize(
-    ("metric", "message"), [("auc", "choose from accuracy"), (metrics.f1_score, "make_scorer")]
+    ("metric", "message"),
+    [
+        ("auc", "choose from accuracy"),
+        (metrics.f1_score, "make_scorer"),
+        (partial(metrics.fbeta_score, beta=2), "make_scorer"),
+        (lambda actual, guessed: 0.0, "make_scorer"),
+        (lambda y_true, y_pred, sample_weight=None: 0.0, "make_scorer"),
+    ],
 )
 def test_bad_metrics(metric, message):
     with pytest.raises(ValueError, match=message):

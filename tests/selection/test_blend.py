@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,6 @@ from sklearn.metrics import f1_score, log_loss, make_scorer, recall_score
 
 from coterie import select
 from coterie.core.metrics import METRICS
-from coterie.selection.blending.blender import fit_blend
 
 NOISES = [3, 0.7, 3, 3, 0.7, 3, 4, 4]
 P, Y = noisy_shares(3000, NOISES)
@@ -81,10 +81,11 @@ def test_a_metric_of_labels_moves_the_threshold(metric, classes):
     (shares, y), (new, new_y) = (
         noisy_shares(6000, NOISES, classes, seed, tilt=5 / (classes - 1)) for seed in (0, 1)
     )
-    plain, own = (select(shares, y, metric=name) for name in ("accuracy", metric))
-    score = METRICS[metric].score
-    assert score(new_y, own.predict_proba(new)) > score(new_y, plain.predict_proba(new)) + 0.01
-    np.testing.assert_array_equal(own.predict(new), own.predict_proba(new).argmax(axis=1))
+    plain, tuned = (select(shares, y, metric=name) for name in ("accuracy", metric))
+    probabilities = tuned.predict_proba(new)
+    np.testing.assert_array_equal(probabilities, plain.predict_proba(new))
+    score = partial(METRICS[metric].score, new_y, probabilities)
+    assert score(predicted=tuned.predict(new)) > score(predicted=plain.predict(new)) + 0.01
 
 
 @pytest.mark.parametrize("method", ["blend", "greedy"])
@@ -108,7 +109,8 @@ def test_candidates_are_true(metric):
     result = select(P, Y, metric=metric, validation=(NEW, NEW_Y))
     table, loss = result.candidates, METRICS[metric].loss
     for column, (shares, y) in {"loss": (P, Y), "validation_loss": (NEW, NEW_Y)}.items():
-        expected = [loss(y, combiner.apply(shares)) for combiner in result.combiners]
+        outputs = [(combiner, combiner.apply(shares)) for combiner in result.combiners]
+        expected = [loss(y, found, None, combiner.decide(found)) for combiner, found in outputs]
         np.testing.assert_allclose(table[column], expected)
     assert table["names"][table["chosen"]].tolist() == [result.names]
     assert table["cardinality"].is_monotonic_increasing
@@ -137,12 +139,6 @@ def test_members_show_what_they_add():
     assert members["weight"].sum() == pytest.approx(1)
     assert "2 of 8 members" in repr(result)
     assert pickle.loads(pickle.dumps(result)).names == ["b", "e"]
-
-
-def test_less_sparsity_keeps_more_members():
-    shares, y = noisy_shares(400, [1.0] * 20)
-    sparse, dense = (fit_blend(shares, y, sparsity=sparsity) for sparsity in (1, 0.01))
-    assert len(sparse.members) < len(dense.members)
 
 
 @pytest.mark.parametrize("early_exit", [None, 0.01])

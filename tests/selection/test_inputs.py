@@ -85,17 +85,21 @@ def test_the_default_on_votes_is_margin():
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("hard", [False, True])
 def test_any_metric_and_weights_in_every_method(method, metric, hard):
-    if hard and metric == "log_loss" and method != "blend":
-        return
     shares, y = noisy_shares(150, [2, 0.5, 2, 1], classes=3, tilt=0.7)
     answers, weights = shares.argmax(axis=2) if hard else shares, 1.0 + np.arange(150) % 4
     held = answers[:90], y[:90], weights[:90]
     options = {"method": method, "metric": metric, "validation": held, **QUICK}
+    if hard and metric == "log_loss" and method != "blend":
+        with pytest.raises(ValueError, match="log loss needs probabilities"):
+            select(answers, y, sample_weight=weights, **options)
+        return
     result = select(answers, y, sample_weight=weights, **options)
-    for column, name in (("validation_loss", metric), ("validation_accuracy", "accuracy")):
-        measure = METRICS[name].loss if column == "validation_loss" else METRICS[name].score
-        expected = [measure(held[1], own.apply(held[0]), held[2]) for own in result.combiners]
-        np.testing.assert_allclose(result.candidates[column], expected, atol=1e-9)
+    for combiner, row in zip(result.combiners, result.candidates.itertuples(), strict=True):
+        found = combiner.apply(held[0])
+        predicted = combiner.decide(found)
+        loss = METRICS[metric].loss(held[1], found, held[2], predicted)
+        accuracy = np.average(predicted == held[1], weights=held[2])
+        assert (row.validation_loss, row.validation_accuracy) == pytest.approx((loss, accuracy))
 
 
 @pytest.mark.parametrize("method", ["margin", "greedy", "ranked", "ga"])

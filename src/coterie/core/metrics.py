@@ -1,17 +1,9 @@
-"""What a metric is.
+"""The metrics that score an ensemble, and the `Metric` type that describes one.
 
-The share of right answers: among all rows, or as a mean over the classes.
-
-Metrics of the confusion matrix.
-
-Metrics of how true the probabilities are.
-
-Metrics of how well the probabilities rank the rows.
-
-Of two classes the second is ranked. Of more, each is ranked against the rest, and the mean is
-taken over those that have rows. The score is NaN if all rows are of one class.
-
-The metrics by name. To add one, write a module with its `Metric` and list it here.
+Some judge the labels (accuracy, balanced accuracy, F1, Matthews correlation), some how true the
+probabilities are (log loss, Brier score), and some how well they rank the rows (ROC AUC, average
+precision). They agree with scikit-learn's, but skip its input checks, since a search calls them
+thousands of times. To add one, write its measure and list its `Metric` in `METRICS`.
 """
 
 from collections.abc import Callable
@@ -24,6 +16,8 @@ from numpy.typing import ArrayLike
 
 from coterie.core import Array
 
+LOG_LOSS_FLOOR = 1e-15
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -31,28 +25,33 @@ class Metric:
 
     Attributes
     ----------
-    name, title : str
-        For programs, and for people.
-    measure : (truth, probabilities, weights) -> float
-        Every weight that it is given is above zero.
+    name : str
+        As programs and settings write it.
+    title : str
+        As people read it.
+    measure : (truth, probabilities, weights, predicted) -> float
+        Every weight that it is given is above zero. Of two classes, the second is the positive.
+    greater_is_better : bool
     needs_probabilities : bool
-        False if only the most probable class counts.
+        False if it judges the labels.
     of_positive_class : bool
-        Of two classes it scores only the second, so which that is must be said.
+        Whether, of two classes, it scores only the positive one.
     perfect : float
         The score whose loss is zero.
     style : str
         The format of a score.
     per_row : (truth, probabilities) -> (rows,), optional
-        For a metric that is a plain mean over the rows.
+        For a metric that is a plain mean over the rows. Call it on what `arranged` gives.
     gain_per_hit : (classes,) total weights -> (classes,), optional
-        For a metric that adds up right answers: what one is worth in each class. Searches count
-        such a metric much faster, and the blend knows its best threshold without looking.
+        For a metric that adds up right answers: what one gains in each class. Searches count
+        such a metric much faster, and its best threshold is known without a search.
+    positive : int
+        Of two classes, the code of the positive one.
     """
 
     name: str
     title: str
-    measure: Callable[[Array, Array, Array], float]
+    measure: Callable[[Array, Array, Array, Array], float]
     greater_is_better: bool = True
     needs_probabilities: bool = False
     of_positive_class: bool = False
@@ -69,9 +68,9 @@ class Metric:
     def arranged(
         self, truth: Array, probabilities: Array, predicted: Array | None = None
     ) -> tuple[Array, Array]:
-        """The truth and the probabilities as `measure` and `per_row` take them.
+        """The truth and the probabilities as `per_row` takes them.
 
-        Those take the most probable class for the answer, and the second of two classes for the
+        It takes the most probable class for the answer, and the second of two classes for the
         positive one. So `predicted` labels become certainties, and the two classes may swap.
         """
         truth, probabilities = np.asarray(truth, np.intp), np.asarray(probabilities, float)
@@ -94,11 +93,15 @@ class Metric:
 
         `predicted` are the class codes that a model decided on; by default, the most probable.
         """
-        truth, probabilities = self.arranged(truth, probabilities, predicted)
+        truth, probabilities = np.asarray(truth, np.intp), np.asarray(probabilities, float)
+        predicted = probabilities.argmax(axis=1) if predicted is None else np.asarray(predicted)
         weights = np.ones(len(truth)) if weights is None else np.asarray(weights, float)
+        if self.of_positive_class and self.positive == 0 and probabilities.shape[1] == 2:
+            truth, probabilities, predicted = 1 - truth, probabilities[:, ::-1], 1 - predicted
+        columns = [truth, probabilities, weights, predicted]
         if not (kept := weights > 0).all():
-            truth, probabilities, weights = truth[kept], probabilities[kept], weights[kept]
-        return float(self.measure(truth, probabilities, weights))
+            columns = [column[kept] for column in columns]
+        return float(self.measure(*columns))
 
     def loss(
         self,
@@ -119,74 +122,70 @@ class Metric:
         return format(value, self.style)
 
 
-def mean_of(
-    per_row: Callable[[Array, Array], Array], truth: Array, probabilities: Array, weights: Array
-) -> float:
-    return np.average(per_row(truth, probabilities), weights=weights)
+# Metrics of the labels
 
 
 def _hits(truth: Array, probabilities: Array) -> Array:
     return (probabilities.argmax(axis=1) == truth).astype(float)
 
 
-def _rows_alike(totals: Array) -> Array:
+def _equal_rows(totals: Array) -> Array:
     return np.full(len(totals), 1 / totals.sum())
 
 
-def _classes_alike(totals: Array) -> Array:
+def _equal_classes(totals: Array) -> Array:
     return 1 / np.where(totals > 0, totals, totals.max())
 
 
-def _mean_recall(truth: Array, probabilities: Array, weights: Array) -> float:
-    worth = _classes_alike(np.bincount(truth, weights))
-    return mean_of(_hits, truth, probabilities, weights * worth[truth])
+def _accuracy(truth: Array, probabilities: Array, weights: Array, predicted: Array) -> float:
+    return np.average(predicted == truth, weights=weights)
 
 
-ACCURACY = Metric(
-    "accuracy",
-    "accuracy",
-    partial(mean_of, _hits),
-    style=".2%",
-    per_row=_hits,
-    gain_per_hit=_rows_alike,
-)
-BALANCED_ACCURACY = Metric(
-    "balanced_accuracy", "balanced accuracy", _mean_recall, style=".2%", gain_per_hit=_classes_alike
-)
+def _mean_recall(truth: Array, probabilities: Array, weights: Array, predicted: Array) -> float:
+    gains = _equal_classes(np.bincount(truth, weights))
+    return np.average(predicted == truth, weights=weights * gains[truth])
 
 
-def _margins(truth: Array, probabilities: Array, weights: Array) -> tuple[Array, Array, Array]:
+def _class_totals(
+    truth: Array, predicted: Array, weights: Array, n_classes: int
+) -> tuple[Array, Array, Array]:
     """Per class, the weight of the rows rightly given it, truly in it, and given it."""
-    labels, n_classes = probabilities.argmax(axis=1), probabilities.shape[1]
     return (
-        np.bincount(truth, weights * (labels == truth), n_classes),
+        np.bincount(truth, weights * (predicted == truth), n_classes),
         np.bincount(truth, weights, n_classes),
-        np.bincount(labels, weights, n_classes),
+        np.bincount(predicted, weights, n_classes),
     )
 
 
-def _f1(truth: Array, probabilities: Array, weights: Array) -> float:
-    """The second class's of two; the mean over the classes of more."""
-    hits, actual, given = _margins(truth, probabilities, weights)
+def _f1(truth: Array, probabilities: Array, weights: Array, predicted: Array) -> float:
+    """Of two classes, the positive one's. Of more, the mean over the classes."""
+    hits, actual, given = _class_totals(truth, predicted, weights, probabilities.shape[1])
     counted = actual + given > 0
-    counted[0] &= len(counted) != 2
+    if len(counted) == 2:
+        counted[0] = False
     return (2 * hits[counted] / (actual + given)[counted]).mean() if counted.any() else 0.0
 
 
-def _mcc(truth: Array, probabilities: Array, weights: Array) -> float:
-    hits, actual, given = _margins(truth, probabilities, weights)
+def _mcc(truth: Array, probabilities: Array, weights: Array, predicted: Array) -> float:
+    hits, actual, given = _class_totals(truth, predicted, weights, probabilities.shape[1])
     spread = (actual @ (actual.sum() - actual)) * (given @ (given.sum() - given))
     return (hits.sum() * actual.sum() - actual @ given) / np.sqrt(spread) if spread > 0 else 0.0
 
 
+ACCURACY = Metric(
+    "accuracy", "accuracy", _accuracy, style=".2%", per_row=_hits, gain_per_hit=_equal_rows
+)
+BALANCED_ACCURACY = Metric(
+    "balanced_accuracy", "balanced accuracy", _mean_recall, style=".2%", gain_per_hit=_equal_classes
+)
 F1 = Metric("f1", "F1", _f1, of_positive_class=True)
 MCC = Metric("mcc", "Matthews correlation", _mcc)
 
 
-LOG_LOSS_FLOOR = 1e-15
+# Metrics of how true the probabilities are
 
 
-def _surprises(truth: Array, probabilities: Array) -> Array:
+def _log_losses(truth: Array, probabilities: Array) -> Array:
     return -np.log(probabilities[np.arange(len(truth)), truth].clip(LOG_LOSS_FLOOR))
 
 
@@ -196,14 +195,46 @@ def _squared_errors(truth: Array, probabilities: Array) -> Array:
     return np.einsum("rc,rc->r", errors, errors) / (2 if errors.shape[1] == 2 else 1)
 
 
-_loss = partial(Metric, greater_is_better=False, needs_probabilities=True, perfect=0.0)
-LOG_LOSS = _loss("log_loss", "log loss", partial(mean_of, _surprises), per_row=_surprises)
-BRIER = _loss("brier", "Brier score", partial(mean_of, _squared_errors), per_row=_squared_errors)
+def _mean_over_rows(
+    per_row: Callable[[Array, Array], Array],
+    truth: Array,
+    probabilities: Array,
+    weights: Array,
+    predicted: Array,
+) -> float:
+    return np.average(per_row(truth, probabilities), weights=weights)
+
+
+def _loss_metric(name: str, title: str, per_row: Callable[[Array, Array], Array]) -> Metric:
+    return Metric(
+        name,
+        title,
+        partial(_mean_over_rows, per_row),
+        greater_is_better=False,
+        needs_probabilities=True,
+        perfect=0.0,
+        per_row=per_row,
+    )
+
+
+LOG_LOSS = _loss_metric("log_loss", "log loss", _log_losses)
+BRIER = _loss_metric("brier", "Brier score", _squared_errors)
+
+
+# Metrics of how well the probabilities rank the rows
 
 
 def _one_against_rest(
-    area: Callable[[Array, Array], float], truth: Array, probabilities: Array, weights: Array
+    area: Callable[[Array, Array], float],
+    truth: Array,
+    probabilities: Array,
+    weights: Array,
+    predicted: Array,
 ) -> float:
+    """Of two classes, the positive one's area. Of more, the mean over those that have rows.
+
+    It is NaN if all rows are of one class.
+    """
     present = np.flatnonzero(np.bincount(truth))
     if len(present) < 2:
         return np.nan
@@ -222,21 +253,21 @@ def _levels(positive: Array, scores: Array, weights: Array) -> tuple[Array, Arra
     )
 
 
-def _under_roc(positives: Array, negatives: Array) -> float:
+def _area_under_roc(positives: Array, negatives: Array) -> float:
     return negatives @ (positives.cumsum() - positives / 2) / (positives.sum() * negatives.sum())
 
 
-def _under_precision(positives: Array, negatives: Array) -> float:
+def _average_precision(positives: Array, negatives: Array) -> float:
     return positives @ (positives.cumsum() / (positives + negatives).cumsum()) / positives.sum()
 
 
 ROC_AUC = Metric(
-    "roc_auc", "ROC AUC", partial(_one_against_rest, _under_roc), needs_probabilities=True
+    "roc_auc", "ROC AUC", partial(_one_against_rest, _area_under_roc), needs_probabilities=True
 )
 AVERAGE_PRECISION = Metric(
     "average_precision",
     "average precision",
-    partial(_one_against_rest, _under_precision),
+    partial(_one_against_rest, _average_precision),
     needs_probabilities=True,
     of_positive_class=True,
 )

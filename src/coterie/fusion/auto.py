@@ -7,7 +7,6 @@ import numpy as np
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers
 from coterie.core.budget import Budget
-from coterie.core.metrics import metric_of
 from coterie.fusion.base import Rule, Validation
 from coterie.fusion.least_squares import LeastSquares
 from coterie.fusion.profiles import TOLERANCE, Stacking
@@ -32,7 +31,7 @@ class Auto(Rule):
         answers = self._with_mean(validation.probabilities)
         _, size, n_classes = answers.shape
         rows = MemberAnswers(answers, validation.truth, n_classes, validation.weights)
-        blender = Blender(rows, metric_of("log_loss"), Budget(np.ones(size), size))
+        blender = Blender(rows, Budget(np.ones(size), size))
         likelihood = blender.forward.likelihood
         members, mean = likelihood.fit(tuple(range(size - 1))), likelihood.fit((size - 1,))
         coefficients = np.r_[members.coefficients, mean.coefficients][None] / 2

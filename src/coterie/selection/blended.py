@@ -1,10 +1,10 @@
-"""Selection by the blend.
+"""Selection by the blend, which is the default where members give probabilities.
 
-The blend holds no rows out: it stops adding members when they no longer pay. The other candidates
-and all validation scores are only a report, and are worked out when they are first read.
+The blend holds no rows out: it stops adding members when they no longer gain enough. The other
+candidates and all validation scores are only a report, and are worked out when first read.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from coterie.core import Array
-from coterie.core.answers import MemberAnswers, as_codes
-from coterie.core.metrics import ACCURACY
 from coterie.selection.blending.blender import Blender
 from coterie.selection.blending.forward import PRICE
+from coterie.selection.blending.likelihood import Fit
 from coterie.selection.combiners import Blend, Combiner
+from coterie.selection.decision import class_weights_for, with_decision
 from coterie.selection.early_exit.blends import with_stages
-from coterie.selection.result import Selection
+from coterie.selection.result import Outcome, Selection, outcome_of, scores_of
 from coterie.selection.searches.objectives import bit_strings
 from coterie.selection.task import Task
 
@@ -28,34 +28,38 @@ EARLY_EXIT_PRICE = PRICE._replace(share=PRICE.share / 10)
 
 
 class _Step(NamedTuple):
-    """A blend on one of the paths, with what it takes to find its like on other rows."""
+    """A blend on one of the paths, and the members that its path could choose from."""
 
     allowed: tuple[bool, ...]
     blend: Blend
 
 
 class Blended(Selection):
+    """The `Selection` that the method "blend" gives."""
+
     def __init__(self, task: Task) -> None:
+        self._task = task
         price = EARLY_EXIT_PRICE if task.early_exit else PRICE
-        self._blender = blender = Blender(task.rows, task.metric, task.budget, price)
-        calibrated = blender.calibrated(blender.best.chosen)
-        shift = blender.shift(calibrated)
-        self._whole = blend = calibrated.shifted(shift)
+        self._blender = blender = Blender(task.rows, task.budget, price)
+        if task.decision is None or task.decision.miss_cost is not None:
+            blend = self._decided(blender, blender.best.chosen)
+        else:
+            blend = self._meeting_requirement(blender.calibrated(blender.best.chosen))
+        self._whole = blend
         if task.early_exit:
-            blend = with_stages(calibrated, shift, task.all_rows, task.budget, task.early_exit)
+            blend = with_stages(blend, task.all_rows, task.budget, task.early_exit)
         super().__init__("blend", task, blend)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
-        task, steps = self._task, [self._steps[at] for at in self._front]
+        task = self._task
+        steps = [self._steps[at] for at in self._front]
         if task.validation is None:
             validated = self._cross_validated(steps)
         else:
-            held = task.validation
-            validated = self._scores([_outcome(step.blend, held) for step in steps], held)
+            validated = self._scores(self.combiners, task.validation)
         found = self.history.iloc[self._front].reset_index(drop=True)
-        chosen = [step.blend for step in steps].index(self._whole)
-        return self._table(self.ensembles, found, validated, chosen)
+        return self._table(self.ensembles, found, validated, self.combiners.index(self._whole))
 
     @cached_property
     def ensembles(self) -> Array:
@@ -67,14 +71,42 @@ class Blended(Selection):
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        rows = self._task.rows
         columns = {
             "generation": np.arange(len(self._steps)),
             "members": bit_strings(self._masks),
             "cardinality": np.count_nonzero(self._masks, axis=1),
         }
-        scores = self._scores([_outcome(step.blend, rows) for step in self._steps], rows)
+        scores = self._scores([step.blend for step in self._steps], self._task.rows)
         return pd.DataFrame(columns).join(scores)
+
+    def _decided(self, blender: Blender, fit: Fit) -> Blend:
+        """A fit's calibrated blend, with the decision that the task needs."""
+        task = self._task
+        is_searched = task.decision is None and not task.metric.gain_per_hit
+        rows = blender.sample if is_searched else blender.rows
+        if (
+            not rows.class_totals.all()
+            and task.decision is not None
+            and blender is not self._blender
+        ):
+            return blender.calibrated(fit)  # a fold that lacks a class can't set a threshold
+        return with_decision(
+            blender.calibrated(fit), rows, task.metric, task.decision, strict=False
+        )
+
+    def _meeting_requirement(self, blend: Blend) -> Blend:
+        """A blend's own rows flatter its precision and recall, so its folds set the threshold."""
+        task = self._task
+        step = _Step(tuple(self._blender.best.allowed), blend)
+        tested, probabilities = [], []
+        for test, blender, (fit,) in self._refitted([step]):
+            tested.append(test)
+            probabilities.append(blender.calibrated(fit).apply(task.rows.answers[test]))
+        rows = task.rows.of_members([])[np.concatenate(tested)]
+        weights = class_weights_for(
+            np.concatenate(probabilities), rows, task.metric, task.decision, calibrated=True
+        )
+        return replace(blend, class_weights=weights)
 
     @cached_property
     def _steps(self) -> list[_Step]:
@@ -84,8 +116,8 @@ class Blended(Selection):
         }
         for path in blender.paths():
             for fit in path.fits:
-                if frozenset(fit.members) not in steps:
-                    steps[frozenset(fit.members)] = _Step(tuple(path.allowed), blender.finish(fit))
+                if (members := frozenset(fit.members)) not in steps:
+                    steps[members] = _Step(tuple(path.allowed), self._decided(blender, fit))
         return sorted(steps.values(), key=lambda step: len(step.blend.members))
 
     @cached_property
@@ -102,47 +134,43 @@ class Blended(Selection):
         kept[order] |= losses[order] < np.minimum.accumulate(np.r_[np.inf, losses[order][:-1]])
         return np.flatnonzero(kept)
 
-    def _cross_validated(self, steps: list[_Step]) -> pd.DataFrame:
-        """Each fold chooses its own members, so that no row judges a choice that it informed."""
-        rows = self._task.rows
-        folds = self._task.splitter.folds(rows)
-        sizes = {step.allowed: len(step.blend.members) for step in steps}  # the largest are last
-        outcomes = []
-        for train, test in folds:
-            blender, held = replace(self._blender, rows=rows[train].with_unit_weights()), rows[test]
-            paths = {own: blender.forward.path(np.array(own), sizes[own])[0] for own in sizes}
-            fits = [paths[step.allowed][: len(step.blend.members)][-1] for step in steps]
-            outcomes.append([_outcome(blender.finish(fit), held) for fit in fits])
-        tested = np.concatenate([test for _, test in folds])
-        pooled = [np.concatenate(own) for own in zip(*outcomes, strict=True)]
-        return self._scores(pooled, rows.of_members([])[tested])
+    def _refitted(self, steps: list[_Step]) -> Iterator[tuple[Array, Blender, list[Fit]]]:
+        """For each fold: its test rows, and the other rows' blender and fits of the steps' sizes.
 
-    def _scores(self, outcomes: list[Array], rows: MemberAnswers) -> pd.DataFrame:
-        loss = self._task.metric.loss
-        return pd.DataFrame(
-            {
-                "accuracy": ACCURACY.score(rows.truth, own[:, 1:], rows.weights),
-                "ambiguity": own[:, 0].mean(),
-                "loss": loss(rows.truth, own[:, 1:], rows.weights),
+        Each fold chooses its own members, so that no row judges a choice that it informed.
+        """
+        rows = self._task.rows
+        sizes = {step.allowed: len(step.blend.members) for step in steps}  # the largest are last
+        for train, test in self._folds:
+            blender = replace(self._blender, rows=rows[train].with_unit_weights())
+            paths = {
+                allowed: blender.forward.path(np.array(allowed), size)[0]
+                for allowed, size in sizes.items()
             }
-            for own in outcomes
-        )
+            fits = [paths[step.allowed][: len(step.blend.members)][-1] for step in steps]
+            yield test, blender, fits
+
+    @cached_property
+    def _folds(self) -> list[tuple[Array, Array]]:
+        return self._task.splitter.folds(self._task.rows)
+
+    def _cross_validated(self, steps: list[_Step]) -> pd.DataFrame:
+        rows = self._task.rows
+        by_fold = []
+        for test, blender, fits in self._refitted(steps):
+            held = rows[test]
+            by_fold.append([outcome_of(self._decided(blender, fit), held) for fit in fits])
+        pooled = [Outcome.joined(outcomes) for outcomes in zip(*by_fold, strict=True)]
+        tested = np.concatenate([test for _, test in self._folds])
+        return scores_of(pooled, rows.of_members([])[tested], self._task.metric)
 
     def _gains(self) -> Mapping[int, float]:
         """The others are refitted. Without its only member, a blend knows the classes' shares."""
-        blender, rows = self._blender, self._task.rows
+        blender, task = self._blender, self._task
         members = blender.best.chosen.members
-
-        def loss(blend: Blend) -> float:
-            return self._task.metric.loss(rows.truth, blend.apply(rows.answers), rows.weights)
-
-        others = {at: tuple(other for other in members if other != at) for at in members}
-        fit, whole = blender.forward.likelihood.fit, loss(self._whole)
-        return {at: loss(blender.finish(fit(others[at]))) - whole for at in members}
-
-
-def _outcome(blend: Blend, rows: MemberAnswers) -> Array:
-    """Per row: the share of the blend's weight that disagrees with it, then its probabilities."""
-    shares = blend.apply(rows.answers)
-    dissent = as_codes(rows.answers[:, blend.members]) != shares.argmax(axis=1)[:, None]
-    return np.column_stack([dissent @ blend.weights, shares])
+        whole_loss = self._whole.loss(task.rows, task.metric)
+        gains = {}
+        for member in members:
+            others = blender.forward.likelihood.fit(tuple(at for at in members if at != member))
+            gains[member] = self._decided(blender, others).loss(task.rows, task.metric) - whole_loss
+        return gains

@@ -1,25 +1,36 @@
-"""What every combiner offers.
+"""Combiners turn the answers of an ensemble's members into the ensemble's answer.
 
-The log-linear blend, with or without early exit.
-
-Votes and means, with or without early exit: both add up the members' answers.
-
-How the chosen members' answers become the ensemble's: a vote, a mean or a blend.
+There are three: a `Vote` of labels, a `Mean` of probabilities, and the log-linear `Blend`. Each
+is a few plain arrays, so it is easy to store. Each gives probabilities and, apart from those,
+decides on labels. With early exit it asks its members in stages, and stops for a row as soon as
+one class is far enough ahead.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar
+from functools import partial
+from itertools import chain, islice
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie.core import Array
-from coterie.core.answers import as_codes, as_probabilities
+from coterie.core.answers import MemberAnswers, as_codes, as_probabilities
+from coterie.core.metrics import Metric
 
-Ask = Callable[[int, Array | slice], Array]
+Rows = Array | slice  # indices, or EVERY_ROW
+Ask = Callable[[int, Rows], Array]
+Answer = Callable[[int], Array]  # one member's answers on the rows that are still in doubt
 EVERY_ROW = slice(None)
+TINY = np.float64(1e-300)  # stands in for zero, so that a class weight of zero loses to any other
+
+_MEAN_FLOOR = 1e-3  # added to a mean before its log
+_BALLOTS_AT_ONCE = 2**17  # rows x members
+_MIN_ROWS_TO_STOP_EARLY = 64  # with fewer, to look for settled votes takes longer than it saves
+
+_empty = partial(np.zeros, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +45,10 @@ class Combiner(ABC):
     ----------
     members : integers, rising
         The positions in the pool of all that may be asked.
+    n_classes : int
+    class_weights : (classes,) or None
+        The decision: a row gets the class whose probability times its weight is greatest. Without
+        weights, that is the most probable class. They never change the probabilities.
     """
 
     kind: ClassVar[str]
@@ -41,6 +56,7 @@ class Combiner(ABC):
 
     members: Array
     n_classes: int
+    class_weights: Array | None = field(default=None, kw_only=True)
 
     @property
     @abstractmethod
@@ -57,69 +73,141 @@ class Combiner(ABC):
 
     def decide(self, probabilities: Array) -> Array:
         """The class codes for the ensemble's own probabilities. A tie goes to the first class."""
-        return probabilities.argmax(axis=1)
+        if self.class_weights is None:
+            return probabilities.argmax(axis=1)
+        return (np.maximum(probabilities, TINY) * self.class_weights).argmax(axis=1)
+
+    def threshold(self, positive: int) -> float:
+        """Of two classes, the probability above which a row gets the class with this code."""
+        if self.class_weights is None:
+            return 0.5
+        return float(self.class_weights[1 - positive] / self.class_weights.sum())
 
     def asked(self, ask: Ask, n_rows: int) -> Array:
         """(rows, members) booleans: whose answers `predict_proba` needs for each row."""
         asked = np.zeros((n_rows, len(self.members)), bool)
 
-        def noting(at: int, rows: Array | slice) -> Array:
+        def ask_and_record(at: int, rows: Rows) -> Array:
             asked[rows, at] = True
             return ask(at, rows)
 
-        self.predict_proba(noting, n_rows)
+        self.predict_proba(ask_and_record, n_rows)
         return asked
 
     def apply(self, answers: Array) -> Array:
         """`predict_proba` on a whole pool's (rows, members[, classes]) answers."""
         return self.predict_proba(self.asking(answers, self.members), len(answers))
 
+    def loss(self, rows: MemberAnswers, metric: Metric) -> float:
+        """The metric's loss on a whole pool's answers, with the labels that `decide` gives."""
+        probabilities = self.apply(rows.answers)
+        return metric.loss(rows.truth, probabilities, rows.weights, self.decide(probabilities))
+
     def asking(self, answers: Array, columns: Array) -> Ask:
         """The `ask` that looks up `members[at]` in column `columns[at]` of known answers."""
 
-        def ask(at: int, rows: Array | slice) -> Array:
-            own = answers[rows, columns[at]][:, None]
+        def ask(at: int, rows: Rows) -> Array:
+            column = answers[rows, columns[at]][:, None]
             if self.needs_probabilities:
-                return as_probabilities(own, self.n_classes)[:, 0]
-            return as_codes(own)[:, 0]
+                return as_probabilities(column, self.n_classes)[:, 0]
+            return as_codes(column)[:, 0]
 
         return ask
 
     def as_dict(self) -> dict[str, Any]:
         """Lists and numbers for JSON, from which `combiner_from` makes the same combiner."""
-        values = {own.name: np.asarray(getattr(self, own.name)).tolist() for own in fields(self)}
+        names = [attribute.name for attribute in fields(self)]
+        values = {name: np.asarray(getattr(self, name)).tolist() for name in names}
         return {"kind": self.kind} | values
 
 
-def no_values() -> Array:
-    return np.zeros(0)
+@dataclass(frozen=True, eq=False)
+class StagedCombiner(Combiner):
+    """A combiner that can exit early.
 
+    After each stage but the last, a row is answered if its best class leads the second best by
+    more than the stage's gap. Without early exit there is one stage, and there are no gaps.
 
-def softmax(scores: Array) -> Array:
-    """Of (rows, classes) scores."""
-    shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return shares / shares.sum(axis=1, keepdims=True)
+    `run_stages` keeps track of the rows. The arithmetic is in `scores`, `settled` and
+    `probabilities`, which are plain expressions of arrays, so that they can also be compiled.
 
+    Attributes
+    ----------
+    gaps : (stages - 1,)
+    """
 
-def leads(scores: Array) -> Array:
-    """How far each row's best class is ahead of its second best."""
-    if scores.shape[1] <= 2:
-        return np.abs(scores[:, -1] - scores[:, 0])
-    ordered = np.sort(scores, axis=1)
-    return ordered[:, -1] - ordered[:, -2]
+    asks_again: ClassVar[bool] = False  # whether later stages read the same members' answers
 
+    gaps: Array = field(default_factory=_empty, kw_only=True)
 
-def narrowed(rows: Array | slice, kept: Array) -> Array:
-    """The indices of those of `rows` that the booleans `kept` mark."""
-    return np.flatnonzero(kept) if isinstance(rows, slice) else rows[kept]
+    def predict_proba(self, ask: Ask, n_rows: int) -> Array:
+        scores, stages = self.run_stages(ask, n_rows)
+        if not len(self.gaps):
+            return self.probabilities(0, scores)
+        for stage in np.flatnonzero(np.bincount(stages)).tolist():
+            answered = stages == stage
+            scores[answered] = self.probabilities(stage, scores[answered])
+        return scores
+
+    def run_stages(self, ask: Ask, n_rows: int) -> tuple[Array, Array]:
+        """Each row's (classes,) scores when it was answered, and the stage at which it was."""
+        scores, stages = np.empty((n_rows, self.n_classes)), np.zeros(n_rows, np.intp)
+        rows: Rows = EVERY_ROW
+        known: dict[int, Array] = {}
+
+        def answer(at: int) -> Array:
+            if at in known:
+                return known[at]
+            answers = ask(at, rows)
+            if self.needs_probabilities:
+                answers = np.ascontiguousarray(answers, float)
+            if self.asks_again and len(self.gaps):
+                known[at] = answers
+            return answers
+
+        current = None
+        for stage in range(len(self.gaps) + 1):
+            current = self.scores(stage, answer, current)
+            scores[rows], stages[rows] = current, stage
+            if stage == len(self.gaps) or (settled := self.settled(stage, current)).all():
+                break
+            if settled.any():
+                in_doubt = np.flatnonzero(~settled)
+                rows = in_doubt if isinstance(rows, slice) else rows[in_doubt]
+                current = current[in_doubt]
+                known = {at: answers[in_doubt] for at, answers in known.items()}
+        return scores, stages
+
+    def settled(self, stage: int, scores: Array) -> Array:
+        """For each row, whether its decided class leads all others by more than the gap."""
+        weighted = self.weighted(scores)
+        if self.n_classes == 2:
+            return np.abs(weighted[:, 1] - weighted[:, 0]) > self.gaps[stage]
+        behind = weighted.max(axis=1, keepdims=True) - weighted
+        return (behind <= self.gaps[stage]).sum(axis=1) < 2
+
+    def without_exits(self) -> Self:
+        """The worst case, for timing: every row goes through every stage."""
+        return replace(self, gaps=np.full(len(self.gaps), np.inf))
+
+    @abstractmethod
+    def scores(self, stage: int, answer: Answer, previous: Array | None) -> Array:
+        """The (rows, classes) scores after one stage, given those after the stage before."""
+
+    @abstractmethod
+    def weighted(self, scores: Array) -> Array:
+        """The scores with the class weights applied, so that the decided class's is greatest."""
+
+    @abstractmethod
+    def probabilities(self, stage: int, scores: Array) -> Array:
+        """The probabilities of rows that are answered at this stage."""
 
 
 @dataclass(frozen=True, eq=False)
-class Blend(Combiner):
+class Blend(StagedCombiner):
     """The softmax of a weighted sum of the members' log probabilities, plus a bias per class.
 
-    The last stage is the whole ensemble. An earlier one answers the rows on which its best class
-    leads by more than its gap.
+    The last stage is the whole ensemble. Each earlier one is a blend of fewer members.
 
     Attributes
     ----------
@@ -128,55 +216,38 @@ class Blend(Combiner):
     coefficients : (stages, members)
         A stage doesn't ask a member whose coefficient is 0.
     biases : (stages, classes)
-    gaps : (stages - 1,)
     """
 
     kind = "blend"
+    asks_again = True
 
     floors: Array
     coefficients: Array
     biases: Array
-    gaps: Array = field(default_factory=no_values)
 
     @property
     def weights(self) -> Array:
         return self.coefficients[-1] / self.coefficients[-1].sum()
 
-    def shifted(self, shift: Array) -> "Blend":
-        """With (classes,) added to the biases, which acts as class weights of exp(shift) would."""
-        return replace(self, biases=self.biases + shift)
-
-    def predict_proba(self, ask: Ask, n_rows: int) -> Array:
-        return softmax(self.scores(ask, n_rows))
-
-    def scores(self, ask: Ask, n_rows: int) -> Array:
-        """(rows, classes) log probabilities, up to a constant per row."""
-        scores = np.empty((n_rows, self.n_classes))
-        rows: Array | slice = EVERY_ROW
-        logs: dict[int, Array] = {}  # of the members asked so far, on the rows still in doubt
-        for stage, coefficients in enumerate(self.coefficients.tolist()):
-            total = self.biases[stage]
-            for at, coefficient in enumerate(coefficients):
-                if coefficient:
-                    if at not in logs:
-                        logs[at] = np.log(
-                            np.add(ask(at, rows), self.floors, dtype=float, order="C")
-                        )
-                    total = total + coefficient * logs[at]
-            scores[rows] = total
-            if stage == len(self.gaps) or not (doubt := leads(total) <= self.gaps[stage]).any():
-                break
-            rows, logs = narrowed(rows, doubt), {at: own[doubt] for at, own in logs.items()}
+    def scores(self, stage: int, answer: Answer, previous: Array | None) -> Array:
+        """Log probabilities, up to a constant per row."""
+        scores = self.biases[stage]
+        for at, coefficient in enumerate(self.coefficients[stage].tolist()):
+            if coefficient:
+                scores = scores + coefficient * np.log(answer(at) + self.floors)
         return scores
 
+    def weighted(self, scores: Array) -> Array:
+        if self.class_weights is None:
+            return scores
+        return scores + np.log(np.maximum(self.class_weights, TINY))
 
-_FLOOR = 1e-3  # added to a mean before its log
-_BALLOTS_AT_ONCE = 2**17  # rows x members
-_ROWS_WORTH_A_LOOK = 64  # with fewer, to look for settled votes takes longer than it saves
+    def probabilities(self, stage: int, scores: Array) -> Array:
+        return softmax(scores)
 
 
 @dataclass(frozen=True, eq=False)
-class Tally(Combiner):
+class Tally(StagedCombiner):
     """A weighted sum of answers. The attributes after `votes` are empty without early exit.
 
     Attributes
@@ -184,52 +255,48 @@ class Tally(Combiner):
     votes : (members,)
     order : (members,) integers
         The order of asking, as indices into `members`.
-    stops, gaps : (stages - 1,)
-        Once `stops[stage]` members have answered, a row is settled if its best class leads by more
-        than `gaps[stage]`.
+    stops : (stages - 1,) integers
+        How many members have answered at the end of each stage.
     sharpness : (stages,)
-        The inverse temperature that calibrates each stage's probabilities.
+        The inverse temperature that calibrates each stage's probabilities. If it is empty, they
+        are the mean of the answers so far.
     """
 
     votes: Array
-    order: Array = field(default_factory=no_values)
-    stops: Array = field(default_factory=no_values)
-    gaps: Array = field(default_factory=no_values)
-    sharpness: Array = field(default_factory=no_values)
+    order: Array = field(default_factory=_empty)
+    stops: Array = field(default_factory=_empty)
+    sharpness: Array = field(default_factory=_empty)
 
     @property
     def weights(self) -> Array:
         return self.votes / self.votes.sum()
 
-    def predict_proba(self, ask: Ask, n_rows: int) -> Array:
-        if not len(self.order):
-            everyone = np.arange(len(self.members))
-            return self.totals(ask, everyone, EVERY_ROW, n_rows) / self.votes.sum()
-        totals, stages = self.count(ask, n_rows, self.order, self.stops, self.gaps)
-        return softmax(self.sharpness[stages, None] * self.evidence(totals))
+    def scores(self, stage: int, answer: Answer, previous: Array | None) -> Array:
+        """The totals of all answers so far."""
+        start = self.stops[stage - 1] if stage else 0
+        added = self.totals(self._asked_by(stage)[start:], answer)
+        return added if previous is None else previous + added
 
-    def count(
-        self, ask: Ask, n_rows: int, order: Array, stops: Array, gaps: Array
-    ) -> tuple[Array, Array]:
-        """Each row's (classes,) totals when it was settled, and the stage at which it was."""
-        totals, stages = np.empty((n_rows, self.n_classes)), np.zeros(n_rows, np.intp)
-        rows: Array | slice = EVERY_ROW
-        running, start = np.zeros_like(totals), 0
-        for stage, stop in enumerate([*stops.tolist(), len(order)]):
-            running += self.totals(ask, order[start:stop], rows, len(running))
-            totals[rows], stages[rows], start = running, stage, stop
-            if stage == len(gaps):
-                break
-            n_open = np.count_nonzero(doubt := leads(running) <= gaps[stage])
-            if not n_open:
-                break
-            if n_open < len(running):
-                rows, running = narrowed(rows, doubt), running[doubt]
-        return totals, stages
+    def weighted(self, scores: Array) -> Array:
+        return scores if self.class_weights is None else scores * self.class_weights
 
-    @abstractmethod
-    def totals(self, ask: Ask, asked: Array, rows: Array | slice, n_rows: int) -> Array:
-        """The (rows, classes) weighted sum of some members' answers."""
+    def probabilities(self, stage: int, scores: Array) -> Array:
+        if len(self.sharpness):
+            return softmax(self.sharpness[stage] * self.evidence(scores))
+        return scores / self.votes[self._asked_by(stage)].sum()
+
+    def totals(self, asked: Array, answer: Answer) -> Array:
+        """The (rows, classes) weighted sum of some members' probabilities."""
+        first, *others = asked.tolist()
+        totals = answer(first) * self.votes[first]
+        for at in others:
+            totals = totals + answer(at) * self.votes[at]
+        return totals
+
+    def _asked_by(self, stage: int) -> Array:
+        """The members that have answered by the end of a stage."""
+        order = self.order if len(self.order) else np.arange(len(self.members))
+        return order[: self.stops[stage]] if stage < len(self.stops) else order
 
     @abstractmethod
     def evidence(self, totals: Array) -> Array:
@@ -239,25 +306,33 @@ class Tally(Combiner):
 class Vote(Tally):
     """A plurality vote with whole numbers of votes, so that ties stay ties."""
 
-    kind, needs_probabilities = "vote", False
+    kind = "vote"
+    needs_probabilities = False
 
     def predict(self, ask: Ask, n_rows: int) -> Array:
         """Without early exit, still stops where the members left can't overturn the vote."""
-        if len(self.order) or n_rows < _ROWS_WORTH_A_LOOK:
+        if len(self.order) or self.class_weights is not None or n_rows < _MIN_ROWS_TO_STOP_EARLY:
             return super().predict(ask, n_rows)
         left = self.votes.sum() - self.votes.cumsum()
         stops = np.unique([(left >= share * self.votes.sum()).sum() + 1 for share in (0.5, 0.35)])
         stops = stops[stops < len(left)]
-        totals, _ = self.count(ask, n_rows, np.arange(len(left)), stops, left[stops - 1])
+        staged = replace(self, order=np.arange(len(left)), stops=stops, gaps=left[stops - 1])
+        totals, _ = staged.run_stages(ask, n_rows)
         return totals.argmax(axis=1)
 
-    def totals(self, ask: Ask, asked: Array, rows: Array | slice, n_rows: int) -> Array:
-        size, step = n_rows * self.n_classes, _BALLOTS_AT_ONCE // (n_rows + 1) + 1
-        totals, first_cells = np.zeros(size), np.arange(0, size, self.n_classes)
+    def totals(self, asked: Array, answer: Answer) -> Array:
+        """The same sum from class codes, which is much quicker than from one-hot answers."""
+        ballots = map(answer, asked.tolist())
+        first = next(ballots)
+        n_rows = len(first)
+        ballots = chain([first], ballots)
+        totals = np.zeros(n_rows * self.n_classes)
+        first_cells = np.arange(0, totals.size, self.n_classes)
+        step = _BALLOTS_AT_ONCE // (n_rows + 1) + 1
         for start in range(0, len(asked), step):
-            some = asked[start : start + step]
-            cells = np.array([ask(at, rows) for at in some.tolist()], np.intp) + first_cells
-            totals += np.bincount(cells.ravel(), self.votes[some].repeat(n_rows), size)
+            cells = np.array(list(islice(ballots, step)), np.intp) + first_cells
+            votes = self.votes[asked[start : start + step]].repeat(n_rows)
+            totals += np.bincount(cells.ravel(), votes, totals.size)
         return totals.reshape(n_rows, self.n_classes)
 
     def evidence(self, totals: Array) -> Array:
@@ -269,14 +344,8 @@ class Mean(Tally):
 
     kind = "mean"
 
-    def totals(self, ask: Ask, asked: Array, rows: Array | slice, n_rows: int) -> Array:
-        totals = np.zeros((n_rows, self.n_classes))
-        for at in asked.tolist():
-            totals += np.multiply(ask(at, rows), self.votes[at], dtype=float)
-        return totals
-
     def evidence(self, totals: Array) -> Array:
-        return np.log(totals / totals.sum(axis=1, keepdims=True) + _FLOOR)
+        return np.log(totals / totals.sum(axis=1, keepdims=True) + _MEAN_FLOOR)
 
 
 _KINDS: dict[str, type[Combiner]] = {kind.kind: kind for kind in (Vote, Mean, Blend)}
@@ -305,3 +374,17 @@ def combiner_from(stored: dict[str, Any]) -> Combiner:
         for name, value in stored.items()
     }
     return _KINDS[values.pop("kind")](**values)
+
+
+def leads(scores: Array) -> Array:
+    """How far each row's best class is ahead of its second best."""
+    if scores.shape[1] <= 2:
+        return np.abs(scores[:, -1] - scores[:, 0])
+    ordered = np.sort(scores, axis=1)
+    return ordered[:, -1] - ordered[:, -2]
+
+
+def softmax(scores: Array) -> Array:
+    """The probabilities for (rows, classes) scores."""
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)

@@ -1,59 +1,303 @@
-"""The shift of a blend's biases that suits a metric of labels. It acts as class weights would."""
+"""How an ensemble's probabilities become labels.
 
-from collections.abc import Callable
+The most probable class is the best answer only for accuracy. Balanced accuracy, F1 and a user's
+own costs or requirements need another threshold. This module finds it on held-out rows, and gives
+it to the combiner as a weight for each class. The probabilities stay as they are.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from numbers import Real
+from typing import Any, TypeVar
 
 import numpy as np
 
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers
-from coterie.core.metrics import Metric
-from coterie.selection.combiners import Blend, softmax
+from coterie.core.metrics import ACCURACY, Metric
+from coterie.selection.blending.likelihood import Likelihood
+from coterie.selection.combiners import TINY, Blend, Combiner, softmax
+
+AnyCombiner = TypeVar("AnyCombiner", bound=Combiner)
 
 _STEP = 0.2  # between the shifts tried, in log odds
 _REACH = 3.0  # beyond the shift that would balance the classes
 _SMOOTHING = 0.4  # the standard deviation over which neighbouring shifts' losses are averaged
 _PROBES = (-1.0, 1.0)  # one class among several is shifted only if one of these
-_LEAST_GAIN = 0.02  # removes this share of the loss
+_MIN_GAIN = 0.02  # removes this share of the loss
+_CLEAR_GAIN = 2.0  # standard errors by which a threshold must beat the theoretical one
+_MARGIN = 1.28  # standard errors by which a precision or recall must be met: 90% confidence
+_MIN_FLAGGED = 10  # the precision of fewer rows is mostly luck
 
 
-def bias_shift(blend: Blend, rows: MemberAnswers, metric: Metric) -> Array:
-    """(classes,) to add to the biases of a calibrated blend."""
-    totals = rows.class_totals
-    if metric.needs_probabilities:
-        return np.zeros(rows.n_classes)
-    if metric.gain_per_hit:
-        worth = metric.gain_per_hit(totals)
-        return np.log(worth / worth[0])
+@dataclass(frozen=True)
+class Decision:
+    """What the user asks of the labels of two classes. Exactly one of the three is given.
 
-    def loss(scores: Array) -> float:
-        return metric.loss(rows.truth, softmax(scores), rows.weights)
+    Parameters
+    ----------
+    miss_cost : float, optional
+        A missed positive costs as much as this many false alarms.
+    min_precision : float, optional
+        Flag as many rows as possible, while at least this share of them are truly positive.
+    min_recall : float, optional
+        Flag as few rows as possible, while at least this share of the positives are found.
+    """
 
-    scores = blend.scores(blend.asking(rows.answers, blend.members), len(rows))
-    balance = -np.log(np.where(totals > 0, totals, totals.max()) / totals.max())
-    reach, shift = balance.max() + _REACH, np.zeros(rows.n_classes)
+    miss_cost: float | None = None
+    min_precision: float | None = None
+    min_recall: float | None = None
+
+    def __post_init__(self) -> None:
+        given = self.as_dict()
+        if len(given) != 1:
+            raise ValueError(
+                "a decision takes exactly one of miss_cost, min_precision and min_recall, "
+                f"but got {' and '.join(given) or 'none'}"
+            )
+        ((name, value),) = given.items()
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        if name == "miss_cost" and not (is_number and 0 < value < np.inf):
+            raise ValueError(f"miss_cost must be a number above 0, such as 10, not {value!r}")
+        if name != "miss_cost" and not (is_number and 0 < value <= 1):
+            raise ValueError(f"{name} must be above 0 and at most 1, such as 0.8, not {value!r}")
+
+    def as_dict(self) -> dict[str, float]:
+        """The one setting that is given, as `decision_of` takes it."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+def decision_of(decision: Any, n_classes: int = 2) -> Decision | None:
+    """The user's `decision=`, checked. Settings whose value is None count as not given.
+
+    Examples
+    --------
+    >>> decision_of({"miss_cost": 10}).miss_cost
+    10
+    """
+    if decision is None:
+        return None
+    if isinstance(decision, Mapping):
+        names = [setting.name for setting in fields(Decision)]
+        if unknown := [name for name in decision if name not in names]:
+            raise ValueError(f"unknown decision {unknown[0]!r}; choose from {', '.join(names)}")
+        if decision and all(value is None for value in decision.values()):
+            return None
+        decision = Decision(**decision)
+    if not isinstance(decision, Decision):
+        raise ValueError(f"decision must be a dict such as {{'miss_cost': 10}}, not {decision!r}")
+    if n_classes != 2:
+        (name,) = decision.as_dict()
+        raise ValueError(f"{name} needs two classes, but there are {n_classes}")
+    return decision
+
+
+def needs_decision(metric: Metric, decision: Decision | None = None) -> bool:
+    """Whether anything but the most probable class may be the best label."""
+    return decision is not None or not (metric.needs_probabilities or metric.name == ACCURACY.name)
+
+
+def with_decision(
+    combiner: AnyCombiner,
+    rows: MemberAnswers,
+    metric: Metric,
+    decision: Decision | None = None,
+    *,
+    strict: bool = True,
+) -> AnyCombiner:
+    """The combiner with the class weights that the decision needs, or else the metric.
+
+    Parameters
+    ----------
+    combiner : Combiner
+        Any that has no early exit.
+    rows : MemberAnswers
+        The whole pool's answers on rows that its members were not trained on.
+    metric : Metric
+        It also says which of two classes is the positive one.
+    decision : Decision, optional
+    strict : bool
+        Whether a precision that can't be reached is an error. If not, the best that can be
+        reached is taken, which suits the other models in a comparison.
+    """
+    if not needs_decision(metric, decision):
+        return combiner
+    probabilities = combiner.apply(rows.answers)
+    calibrated = isinstance(combiner, Blend)
+    weights = class_weights_for(probabilities, rows, metric, decision, calibrated, strict)
+    return replace(combiner, class_weights=weights)
+
+
+def class_weights_for(
+    probabilities: Array,
+    rows: MemberAnswers,
+    metric: Metric,
+    decision: Decision | None,
+    calibrated: bool,
+    strict: bool = True,
+) -> Array:
+    """The weights for an ensemble's (rows, classes) probabilities. The greatest is 1."""
+    rows = replace(rows, answers=probabilities[:, None]).with_unit_weights()
+    if decision is not None and not rows.class_totals.all():
+        raise ValueError("a decision needs held-out rows of both classes")
+    if decision is not None and decision.miss_cost is None:
+        threshold = _required_threshold(rows, metric.positive, decision, strict)
+        weights = np.where(np.arange(2) == metric.positive, 1 - threshold, threshold)
+        return weights / weights.max()
+
+    if calibrated:
+        scores = np.log(np.maximum(rows.answers[:, 0], TINY))
+        slope, offsets = 1.0, np.zeros(rows.n_classes)
+    else:
+        scores, slope, offsets = _calibration(rows)
+    if decision is not None:
+        gains = np.where(np.arange(2) == metric.positive, decision.miss_cost or 1.0, 1.0)
+        shift = _checked_shift(scores, rows, gains)
+    elif metric.gain_per_hit:
+        gains = metric.gain_per_hit(rows.class_totals)
+        shift = np.log(gains) if calibrated else _checked_shift(scores, rows, gains)
+    else:
+        shift = _searched_shift(scores, rows, metric)
+    log_weights = (offsets + shift) / slope
+    weights = np.exp(log_weights - log_weights.max())
     if rows.n_classes == 2:
-        return _best_shift(scores, np.array([0.0, 1.0]), reach, loss)
+        # A class that should win even where it got no vote at all must win everywhere.
+        labels = (scores + shift).argmax(axis=1)
+        if (rows.answers[:, 0, labels[0]] == 0).any() and (labels == labels[0]).all():
+            return np.eye(2)[labels[0]]
+    return weights
+
+
+def _calibration(rows: MemberAnswers) -> tuple[Array, float, Array]:
+    """Platt scaling: calibrated scores, as a slope times the log probabilities plus offsets."""
+    probabilities = rows.answers[:, 0]
+    floor = max(probabilities.min(where=probabilities > 0, initial=1) / 2, 1e-30)
+    logs = np.log(np.maximum(probabilities, floor))
+    # Standardised, so that the fit's ridge treats timid and overconfident members alike.
+    centre = logs.mean(axis=0)
+    spread = max(float((logs - centre).std(axis=1).mean()), 1e-6)
+    prior = np.log(rows.class_totals + 1)
+    standard = softmax((logs - centre) / spread + prior)
+    floors = np.full(rows.n_classes, 1e-30)
+    fit = Likelihood(replace(rows, answers=standard[:, None]), floors).fit((0,))
+    slope = fit.coefficients[0] / spread
+    offsets = fit.biases + fit.coefficients[0] * prior - slope * centre
+    return slope * logs + offsets, slope, offsets
+
+
+def _checked_shift(scores: Array, rows: MemberAnswers, gains: Array) -> Array:
+    """The shift for known gains per right answer: their logs, unless the rows clearly disagree."""
+    shift = np.log(gains)
+    if rows.n_classes != 2:
+        return shift
+    row_gains = rows.row_weights * gains[rows.truth] / gains.max()
+
+    def row_losses(shifted: Array) -> Array:
+        return row_gains * ((shifted[:, 1] > shifted[:, 0]) != rows.truth)
+
+    other = shift + _line_search(
+        scores + shift, np.eye(2)[1], _REACH, lambda s: row_losses(s).sum()
+    )
+    saved = row_losses(scores + shift) - row_losses(scores + other)
+    saved = saved if rows.groups is None else np.bincount(rows.groups, saved)
+    # One more costly mistake than these rows show is no surprise.
+    noise = np.sqrt(saved @ saved + 1)
+    return other if saved.sum() > _CLEAR_GAIN * noise else shift
+
+
+def _searched_shift(scores: Array, rows: MemberAnswers, metric: Metric) -> Array:
+    """The (classes,) to add to calibrated scores, for a metric that has no formula for it."""
+    probabilities, totals = rows.answers[:, 0], rows.class_totals
+
+    def loss(shifted: Array) -> float:
+        return metric.loss(rows.truth, probabilities, rows.weights, shifted.argmax(axis=1))
+
+    balance = -np.log(np.where(totals > 0, totals, totals.max()) / totals.max())
+    reach = balance.max() + _REACH
+    if rows.n_classes == 2:
+        return _line_search(scores, np.eye(2)[1], reach, loss)
     # Of several classes, the rare ones move together first: one number is hard to overfit.
+    shift = np.zeros(rows.n_classes)
     if balance.any():
-        shift += _best_shift(scores, balance / balance.max(), reach, loss)
+        shift += _line_search(scores, balance / balance.max(), reach, loss)
     current = loss(scores + shift)
     for direction in np.eye(rows.n_classes):
         probed = min(loss(scores + shift + length * direction) for length in _PROBES)
-        if probed < current - _LEAST_GAIN * abs(current):
-            shift += _best_shift(scores + shift, direction, reach, loss)
+        if probed < current - _MIN_GAIN * abs(current):
+            shift += _line_search(scores + shift, direction, reach, loss)
             current = loss(scores + shift)
     return shift
 
 
-def _best_shift(
+def _line_search(
     scores: Array, direction: Array, reach: float, loss: Callable[[Array], float]
 ) -> Array:
-    """Along one direction. The losses are smoothed, since their very lowest is mostly luck."""
+    """The best shift along one direction. Losses are smoothed, as the lowest is mostly luck."""
     middle = int(reach / _STEP)
     lengths = _STEP * np.arange(-middle, middle + 1)
     losses = np.array([loss(scores + length * direction) for length in lengths])
     nearness = np.exp(-(((lengths[:, None] - lengths) / _SMOOTHING) ** 2) / 2)
     smooth = nearness @ losses / nearness.sum(axis=1)
     best = smooth.argmin()
-    gains = min(smooth[middle] - smooth[best], losses[middle] - losses[best]) > 1e-9
-    return gains * lengths[best] * direction
+    if min(smooth[middle] - smooth[best], losses[middle] - losses[best]) > 1e-9:
+        return lengths[best] * direction
+    return np.zeros_like(direction)
+
+
+def _required_threshold(
+    rows: MemberAnswers, positive: int, decision: Decision, strict: bool
+) -> float:
+    """The threshold at which a lower confidence bound of the precision or recall is enough."""
+    order = np.argsort(-rows.answers[:, 0, positive], kind="stable")
+    rows = rows[order]
+    scores, is_positive = rows.answers[:, 0, positive], rows.truth == positive
+    # The candidates flag all rows down to the last one of each distinct score.
+    ends = np.flatnonzero(np.diff(scores, append=-1))
+    thresholds = np.r_[(scores[ends[:-1]] + scores[ends[:-1] + 1]) / 2, 0.0]
+    weights = rows.row_weights
+    found = (weights * is_positive).cumsum()[ends]
+
+    if decision.min_recall is not None:
+        recalls = found / found[-1]
+        is_flagged = np.arange(len(rows)) <= ends[np.argmax(recalls >= decision.min_recall)]
+        size = found[-1] ** 2 / (weights**2 @ is_positive)
+        bounds = _lower_bound(
+            recalls, size / _design_effect(rows[is_positive], is_flagged[is_positive])
+        )
+        if bounds[-1] >= decision.min_recall:
+            return float(thresholds[np.argmax(bounds >= decision.min_recall)])
+        # Too few positives to show so high a recall. Misses fall about as the threshold does.
+        return float(scores[is_positive][-1] * (1 - decision.min_recall) / (1 - bounds[-1]))
+
+    assert decision.min_precision is not None
+    flagged = weights.cumsum()[ends]
+    sizes = flagged**2 / (weights**2).cumsum()[ends]
+    top = slice(max(is_positive.sum(), _MIN_FLAGGED))
+    bounds = _lower_bound(found / flagged, sizes / _design_effect(rows[top], is_positive[top]))
+    bounds[ends + 1 < min(_MIN_FLAGGED, is_positive.sum())] = 0
+    if strict and bounds.max() < decision.min_precision:
+        raise ValueError(
+            f"min_precision={decision.min_precision:g} can't be reached: the best precision that "
+            f"the held-out rows support is {np.floor(1000 * bounds.max()) / 1000:g}"
+        )
+    enough = np.flatnonzero(bounds >= min(decision.min_precision, bounds.max()))
+    # Of the thresholds that find the most positives, the highest raises the fewest false alarms.
+    return float(thresholds[enough[found[enough].argmax()]])
+
+
+def _lower_bound(rates: Array, sizes: Any) -> Array:
+    """Wilson's lower confidence bound for rates that were seen on this many independent rows."""
+    slack = _MARGIN**2 / sizes
+    spread = np.sqrt(slack * rates * np.maximum(1 - rates, 0) + slack**2 / 4)
+    return (rates + slack / 2 - spread) / (1 + slack)
+
+
+def _design_effect(rows: MemberAnswers, outcomes: Array) -> float:
+    """How many times the groups inflate the variance of the outcomes' mean."""
+    if rows.groups is None:
+        return 1.0
+    residuals = rows.row_weights * (outcomes - np.average(outcomes, weights=rows.weights))
+    if not residuals.any():
+        return len(rows) / len(np.unique(rows.groups))
+    totals = np.bincount(rows.groups, residuals)
+    return max(1.0, float(totals @ totals / (residuals @ residuals)))

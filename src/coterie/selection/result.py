@@ -1,17 +1,50 @@
 """What `select` returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from coterie.core import Array
+from coterie.core.answers import MemberAnswers, as_codes
+from coterie.core.metrics import ACCURACY, Metric
 from coterie.selection.combiners import Ask, Combiner
 from coterie.selection.searches.objectives import bit_strings
 from coterie.selection.task import Task
+
+
+class Outcome(NamedTuple):
+    """What an ensemble says about some rows."""
+
+    probabilities: Array
+    predicted: Array
+    ambiguity: Array  # for each row, the share of the members' weight that disagrees with it
+
+    @classmethod
+    def joined(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
+        return cls(*map(np.concatenate, zip(*outcomes, strict=True)))
+
+
+def outcome_of(combiner: Combiner, rows: MemberAnswers) -> Outcome:
+    probabilities = combiner.apply(rows.answers)
+    predicted = combiner.decide(probabilities)
+    dissent = as_codes(rows.answers[:, combiner.members]) != predicted[:, None]
+    return Outcome(probabilities, predicted, dissent @ combiner.weights)
+
+
+def scores_of(outcomes: Iterable[Outcome], rows: MemberAnswers, metric: Metric) -> pd.DataFrame:
+    """The accuracy, ambiguity and loss of each outcome."""
+    return pd.DataFrame(
+        {
+            "accuracy": ACCURACY.score(rows.truth, probabilities, rows.weights, predicted),
+            "ambiguity": ambiguity.mean(),
+            "loss": metric.loss(rows.truth, probabilities, rows.weights, predicted),
+        }
+        for probabilities, predicted, ambiguity in outcomes
+    )
 
 
 class Selection(ABC):
@@ -49,6 +82,10 @@ class Selection(ABC):
         self.support = np.isin(np.arange(task.rows.n_members), combiner.members)
         self.weights = np.zeros(len(self.support))
         self.weights[self.support] = combiner.weights
+        self.positive, self.threshold = None, None
+        if len(self.classes) == 2:
+            self.positive = self.classes.tolist()[task.metric.positive]
+            self.threshold = combiner.threshold(task.metric.positive)
         self._task = task
 
     def predict(self, predictions: Any) -> Array:
@@ -58,6 +95,10 @@ class Selection(ABC):
     def predict_proba(self, predictions: Any) -> Array:
         """(rows, classes) probabilities for new predictions."""
         return self.combiner.predict_proba(*self._asking(predictions))
+
+    def decide(self, probabilities: Array) -> Array:
+        """The labels for probabilities that `predict_proba` gave."""
+        return self.classes[self.combiner.decide(probabilities)]
 
     def asked(self, predictions: Any) -> Array:
         """(rows, members of the pool) booleans: whose answers each row needed."""
@@ -109,6 +150,10 @@ class Selection(ABC):
     def _asking(self, predictions: Any) -> tuple[Ask, int]:
         answers = self._task.layout.answers(predictions, self.combiner.members)
         return self.combiner.asking(answers, np.arange(answers.shape[1])), len(answers)
+
+    def _scores(self, combiners: Iterable[Combiner], rows: MemberAnswers) -> pd.DataFrame:
+        outcomes = (outcome_of(combiner, rows) for combiner in combiners)
+        return scores_of(outcomes, rows, self._task.metric)
 
     def _table(self, ensembles: Array, found: Any, validated: Any, chosen: int) -> pd.DataFrame:
         """The candidates, from their accuracy, ambiguity and loss on two sets of rows."""

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie.core.checks import require_count
-from coterie.core.metrics import metric_of
+from coterie.core.labels import positive_class
+from coterie.core.metrics import Metric, metric_of
 from coterie.selection.blended import Blended
+from coterie.selection.decision import decision_of
 from coterie.selection.layout import layout_of
 from coterie.selection.result import Selection
 from coterie.selection.searches import METHODS, default_method
@@ -27,6 +29,8 @@ def select(
     method: str = "auto",
     objective: str = "cardinality",
     metric: Any = "accuracy",
+    positive: Any = None,
+    decision: Any = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     cv: Any = None,
@@ -60,9 +64,15 @@ def select(
         "min_ambiguity", or a measure of `diversity`.
     metric : str or scikit-learn scorer
         "accuracy", "balanced_accuracy", "log_loss", "roc_auc", "average_precision", "f1", "mcc"
-        or "brier". Of two classes, F1 and average precision are the second's.
-        For one that needs a threshold, the blend's probabilities come out weighted,
-        as if by class weights, so that `predict` is still the most probable class.
+        or "brier". Of two classes, F1 and average precision are the positive one's. For a metric
+        that needs a threshold, `predict` applies one, and the probabilities stay calibrated.
+    positive : label, optional
+        The positive one of two classes. By default it is the larger of two numbers, or "true",
+        "yes" or "y" beside its opposite, or a class with under 40% of the rows, or the second.
+    decision : dict, optional
+        Sets the threshold of two classes, whatever the metric. `{"miss_cost": 10}` says that a
+        missed positive costs as much as ten false alarms. `{"min_precision": 0.8}` and
+        `{"min_recall": 0.9}` say what the labels must reach.
     sample_weight : (samples,) numbers, optional
         Only their ratios matter.
     groups : (samples,) labels, optional
@@ -111,15 +121,20 @@ def select(
     held = None if validation is None else rows_of(layout, "validation", *validation)
     if method == "auto" and (method := default_method(rows.answers, metric)) == "margin":
         rows, held = rows.as_votes(), held and held.as_votes()
+    scoring = metric_of(metric, layout.classes)
+    if positive is not None or not isinstance(metric, Metric):  # a Metric knows its own
+        counts = np.bincount(rows.truth, minlength=rows.n_classes)
+        scoring = scoring.for_positive(positive_class(layout.classes, counts, positive))
     task = Task(
         layout,
         rows.with_unit_weights(),
         held and held.with_unit_weights(),
         Splitter(5 if cv is None else cv, rows, groups, rng),
-        metric_of(metric, layout.classes),
+        scoring,
         budget_of(layout.names, costs, max_members, max_cost),
         costs is not None,
         early_exit,
+        decision_of(decision, rows.n_classes),
     )
     if objective != "cardinality" and not METHODS[method].two_goals:
         warnings.warn(f"{method} has one goal, so objective={objective!r} is ignored", stacklevel=2)

@@ -12,6 +12,7 @@ from coterie.core.answers import MemberAnswers, checked_weights
 from coterie.core.budget import Budget
 from coterie.core.checks import require_choice, require_count
 from coterie.core.metrics import Metric, metric_of
+from coterie.selection.decision import Decision
 from coterie.selection.layout import Layout
 from coterie.selection.searches import METHODS
 from coterie.selection.searches.objectives import OBJECTIVES
@@ -30,6 +31,7 @@ class Task:
     budget: Budget
     has_costs: bool
     early_exit: float | None
+    decision: Decision | None = None
 
     @property
     def all_rows(self) -> MemberAnswers:

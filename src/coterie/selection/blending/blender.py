@@ -3,44 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers, are_codes
 from coterie.core.budget import Budget
-from coterie.core.metrics import Metric, metric_of
 from coterie.selection.blending.forward import PRICE, Forward, Price
 from coterie.selection.blending.likelihood import Fit, Likelihood
 from coterie.selection.combiners import Blend
-from coterie.selection.decision import bias_shift
 
 SAMPLE_ROWS = 20_000  # enough to tell whether a member pays; the weights are fitted on all rows
 FLOOR = 0.01  # times a class's share of the rows, is added to its probabilities
 _OTHER_FLOORS = (0.05, 10.0)  # multiples of that, for very sharp or overconfident members
 _NEXT_CEILING = 0.7  # as a share of the cost of the dearest member of the last blend
-
-
-def fit_blend(
-    probabilities: Array,
-    truth: Array,
-    weights: Array | None = None,
-    *,
-    groups: Array | None = None,
-    metric: Any = "log_loss",
-    sparsity: float = 1.0,
-) -> Blend:
-    """The blend of (rows, members, classes) probabilities, for the true class codes.
-
-    `groups` are numbers from 0. `sparsity` scales what a member must add to be kept: near 0,
-    every member that helps at all is.
-    """
-    _, n_members, n_classes = probabilities.shape
-    rows = MemberAnswers(probabilities, truth, n_classes, weights, groups).with_unit_weights()
-    price = Price(sparsity * PRICE.evidence, sparsity * PRICE.share)
-    blender = Blender(rows, metric_of(metric), Budget(np.ones(n_members), n_members), price)
-    return blender.finish(blender.best.chosen)
 
 
 class Path(NamedTuple):
@@ -58,7 +35,6 @@ class Blender:
     """Finds blends for some rows, whose weights have a mean of 1."""
 
     rows: MemberAnswers
-    metric: Metric
     budget: Budget
     price: Price = PRICE
 
@@ -108,16 +84,6 @@ class Blender:
             fit = refitted(self.rows, floors)
         coefficients = fit.coefficients[None, order]
         return Blend(members[order], self.rows.n_classes, floors, coefficients, fit.biases[None])
-
-    def finish(self, fit: Fit) -> Blend:
-        """The calibrated blend, shifted to suit the metric."""
-        blend = self.calibrated(fit)
-        return blend.shifted(self.shift(blend))
-
-    def shift(self, blend: Blend) -> Array:
-        return bias_shift(
-            blend, self.rows if self.metric.gain_per_hit else self.sample, self.metric
-        )
 
 
 def _hard_rows(rows: MemberAnswers) -> MemberAnswers:

@@ -23,20 +23,18 @@ _OUTSIDERS = 10  # how many members that the whole blend doesn't use are tried
 _LEAST_SAVING = 0.05  # as a share of the cost, for one more stage
 
 
-def with_stages(
-    blend: Blend, shift: Array, rows: MemberAnswers, budget: Budget, allowance: float
-) -> Blend:
-    """A calibrated blend with early stages, and with `shift` added to the biases of all."""
-    planner = _Planner(blend, shift, rows[:: len(rows) // SAMPLE_ROWS + 1], budget, allowance)
+def with_stages(blend: Blend, rows: MemberAnswers, budget: Budget, allowance: float) -> Blend:
+    """A calibrated blend with early stages."""
+    planner = _Planner(blend, rows[:: len(rows) // SAMPLE_ROWS + 1], budget, allowance)
     stages = planner.stages(planner.plan())
     gaps = planner.gaps(stages, rows, gaps_within)[0]
-    stages.append(planner.whole)
+    stages.append(blend)
     members = np.unique(np.concatenate([stage.members for stage in stages]))
     coefficients = np.zeros((len(stages), len(members)))
     for own, stage in zip(coefficients, stages, strict=True):
         own[members.searchsorted(stage.members)] = stage.coefficients[0]
     biases = np.concatenate([stage.biases for stage in stages])
-    return Blend(members, blend.n_classes, blend.floors, coefficients, biases, gaps)
+    return replace(blend, members=members, coefficients=coefficients, biases=biases, gaps=gaps)
 
 
 @dataclass
@@ -44,15 +42,10 @@ class _Planner:
     """A plan is the members to ask first, in order. Each ends a stage."""
 
     blend: Blend
-    shift: Array
     rows: MemberAnswers
     budget: Budget
     allowance: float
     _stages: dict[frozenset[int], Blend] = field(default_factory=dict)
-
-    @cached_property
-    def whole(self) -> Blend:
-        return self.blend.shifted(self.shift)
 
     def plan(self) -> list[int]:
         """Add the member that lowers the mean cost most, for as long as one does."""
@@ -82,8 +75,8 @@ class _Planner:
         if not stages:
             return np.zeros(0), np.zeros(len(rows), np.intp)
         *early, last = (
-            own.scores(own.asking(rows.answers, own.members), len(rows))
-            for own in (*stages, self.whole)
+            own.weighted(own.run_stages(own.asking(rows.answers, own.members), len(rows))[0])
+            for own in (*stages, self.blend)
         )
         ahead = np.array([leads(scores) for scores in early])
         changed = np.argmax(early, axis=2) != last.argmax(axis=1)
@@ -105,7 +98,7 @@ class _Planner:
                 self.blend,
                 members=np.array(fit.members),
                 coefficients=fit.coefficients[None],
-                biases=(fit.biases + self.shift)[None],
+                biases=fit.biases[None],
             )
         return self._stages[members]
 

@@ -1,6 +1,7 @@
 """Early exit for a vote or a mean: whom to ask first, when to stop, and how sure to be then."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -21,7 +22,7 @@ def with_stops(
     tally: Tally, rows: MemberAnswers, held: MemberAnswers, costs: Array, allowance: float
 ) -> Tally:
     """The tally with early exit. `held` are those of the rows that its members weren't found on."""
-    costs, labels = costs[tally.members], tally.apply(rows.answers).argmax(axis=1)
+    costs, labels = costs[tally.members], tally.decide(tally.apply(rows.answers))
     agrees = as_codes(rows.answers[:, tally.members]) == labels[:, None]
     order = _order(agrees, tally.votes, costs)
     steps = np.arange(np.log(len(order)) / np.log(_GROWTH))
@@ -34,9 +35,9 @@ def with_stops(
         totals = np.zeros((len(labels[half]), rows.n_classes))
         turns = np.split(_order(agrees[other], tally.votes, costs), stops)
         for stage, some in enumerate(turns[:-1]):
-            totals += tally.totals(ask, some, half, len(totals))
-            ahead[stage, half] = leads(totals)
-            changed[stage, half] = totals.argmax(axis=1) != labels[half]
+            totals += tally.totals(some, partial(ask, rows=half))
+            ahead[stage, half] = leads(tally.weighted(totals))
+            changed[stage, half] = tally.weighted(totals).argmax(axis=1) != labels[half]
 
     cast, spent = tally.votes[order].cumsum()[stops - 1], costs[order].cumsum()[[*stops - 1, -1]]
     left, unit = tally.votes.sum() - cast, tally.votes.mean()
@@ -48,9 +49,9 @@ def with_stops(
     # A lead beyond the votes that are left is safe whatever the rows say.
     gaps = np.minimum(gaps_within(allowance, ahead, changed, min(shapes, key=mean_cost)), left)
     reached = gaps < cast
-    return _calibrated(
-        replace(tally, order=order, stops=stops[reached], gaps=gaps[reached]), rows, held
-    )
+    staged = replace(tally, order=order, stops=stops[reached], gaps=gaps[reached])
+    # A threshold was set on the plain mean, so it would not fit recalibrated probabilities.
+    return _calibrated(staged, rows, held) if tally.class_weights is None else staged
 
 
 def _order(agrees: Array, votes: Array, costs: Array) -> Array:
@@ -64,7 +65,7 @@ def _calibrated(tally: Tally, rows: MemberAnswers, held: MemberAnswers) -> Tally
 
     def settled(own: MemberAnswers) -> tuple[Array, Array]:
         ask = tally.asking(own.answers, tally.members)
-        totals, stages = tally.count(ask, len(own), tally.order, tally.stops, tally.gaps)
+        totals, stages = tally.run_stages(ask, len(own))
         return tally.evidence(totals), stages
 
     sharpness = _sharpness(*settled(rows), len(tally.stops) + 1, rows)
