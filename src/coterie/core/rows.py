@@ -1,4 +1,8 @@
-"""Users' rows, of whatever kind their members take: arrays, data frames, sparse rows, texts."""
+"""Counting, taking and naming the user's rows, whatever form they come in.
+
+Members get X as the user gave it: an array, a data frame of any library, a sparse matrix, or a list
+of documents. These functions work on all of those without converting them.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +29,16 @@ def as_rows(X: Any) -> Any:
     return indexable(X)[0]
 
 
+def as_array(X: Any) -> Array:
+    """Dense rows as a NumPy array, in which the `pd.NA` of nullable columns has become NaN."""
+    array = np.asarray(X)
+    if array.dtype == object and isinstance(X, pd.DataFrame):
+        return np.where(X.isna(), np.nan, array)
+    return array
+
+
 def count_rows(X: Any) -> int:
+    """The number of rows in X."""
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
@@ -35,10 +48,11 @@ def width_of(X: Any) -> int | None:
     return shape[1] if len(shape) > 1 else None
 
 
-def take_rows(X: Any, rows: Array) -> Any:
+def take_rows(X: Any, indices: Array) -> Any:
+    """The rows at these positions, in the same form as X."""
     if isinstance(X, np.ndarray | pd.DataFrame):
-        return X.take(rows, axis=0)
-    return X.tocsr()[rows] if sparse.issparse(X) else _safe_indexing(X, rows)
+        return X.take(indices, axis=0)
+    return X.tocsr()[indices] if sparse.issparse(X) else _safe_indexing(X, indices)
 
 
 def column_names(X: Any) -> list[str] | None:

@@ -69,6 +69,26 @@ def fit_member(
             return model.fit(protected_rows(X, member), y, **fit_arguments(model, metadata))
 
 
+def fit_step(
+    step: Any,
+    X: Any,
+    y: Array,
+    weights: Array | None = None,
+    groups: Array | None = None,
+    times: Array | None = None,
+) -> tuple[Any, Any]:
+    """Fit a copy of one leading step of a pipeline, as `fit_member` would inside the pipeline.
+
+    Returns the fitted copy, and the rows as the next step is trained on them.
+    """
+    fitted, X = untrained_copy(step), protected_rows(X, step)
+    arguments = _step_arguments(step, {"sample_weight": weights, "groups": groups, "times": times})
+    with without_autologging(), config_context(enable_metadata_routing=_uses_routing(step)):
+        if hasattr(fitted, "fit_transform"):
+            return fitted, fitted.fit_transform(X, y, **arguments)
+        return fitted, fitted.fit(X, y, **arguments).transform(X)
+
+
 def fit_on_labels(member: Any, X: Any, y: Array, weights: Array | None, classes: Array) -> Any:
     """Train a copy of a forest or of another model whose members will be the pool."""
     model = _copy_for_labels(member, np.unique(y).tolist(), classes.tolist())
@@ -98,7 +118,7 @@ def fit_arguments(estimator: Any, metadata: Metadata) -> dict[str, Array]:
     return _arguments_by_name(estimator, given)
 
 
-def step_arguments(step: Any, metadata: Metadata) -> dict[str, Array]:
+def _step_arguments(step: Any, metadata: Metadata) -> dict[str, Array]:
     """The same as `fit_arguments`, for a step that prepares the rows in a pipeline.
 
     As in scikit-learn, its own transformers get the weights only if they request them.
@@ -114,7 +134,7 @@ def _arguments_by_name(estimator: Any, given: dict[str, Array]) -> dict[str, Arr
         return {}
     if isinstance(estimator, Pipeline):
         *transformers, (last_name, last) = estimator.steps
-        by_step = {name: step_arguments(step, given) for name, step in transformers}
+        by_step = {name: _step_arguments(step, given) for name, step in transformers}
         by_step[last_name] = fit_arguments(last, given)
         return {
             f"{step}__{name}": values
