@@ -1,5 +1,12 @@
-"""The nearest-neighbour index: a k-d tree on principal axes, with its prototypes in tiles."""
+"""The index that makes a nearest-neighbour search fast: one k-d tree for each subspace.
 
+A subspace's prototypes are centred, turned onto their principal axes, scaled, and rounded to a
+grid of 16-bit integers. Distances on that grid are cheap, and differ from the true ones by a known
+amount at most. The principal axes put most of a distance in the first few coordinates, so a search
+can give up on a far prototype early. This module builds the index; `neighbour_search` searches it.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,66 +14,152 @@ import numpy as np
 from coterie.core import Array
 from coterie.core.compiled import bare_kernel, inlined
 
-TILE = 6  # prototypes whose distances stay in registers
-LEAF = 6 * TILE
-_BOX_AXES = 8
+RADIUS = 16_000  # of the grid: twice a coordinate fits an int16, and any squared distance an int32
+NORM_BASE = 2**14  # a squared norm is stored as two int16 digits in this base
+BLOCK_AXES = 16  # axes added to a distance between two chances to give up on the prototype
+BLOCK_PAIRS = 1 + BLOCK_AXES // 2  # pairs of int16 in a block: its squared norm, then its axes
+LEAF_SIZE = 60  # the search keeps a leaf's prototypes as the bits of one word
+BOX_AXES = 8  # the leading axes, which the tree splits and its boxes bound
+START, END, LEFT_CHILD, SPLIT_AXIS = range(4)  # the fields of a node
+
 _WIDEST_ROTATED = 512  # past this, finding the axes costs more than they save
+# Between these lengths, squares neither underflow nor overflow in float64.
+_SHORTEST, _LONGEST = 1e-140, 1e140
 
 
-class Tree(NamedTuple):
+class Index(NamedTuple):
+    """The trees of several subspaces. Every array has the subspaces along its first axis.
+
+    A prototype's *position* is its place in the tree's order, in which each node is a range.
+    """
+
     columns: Array  # the features that distances use
-    centre: Array
-    scale: float  # brings the prototypes near unit size, away from float32's limits
-    axes: Array  # (columns, columns); empty if not worth rotating
-    stops: Array  # the numbers of axes after which a tile may be dropped
-    slack: float  # bounds float32's error, relative to the squared norms
-    rows: Array  # the prototype at each place of each tile; -1 pads
-    tiles: Array  # (tiles, axes + stops, TILE): each stop's squared norm, then its axes times -2
-    boxes: Array  # (nodes, axes, low and high)
-    nodes: Array  # (nodes, 4): first place, end place, left child (0 in a leaf), split axis
-    cuts: Array  # (nodes,) where the split axis is cut
+    centres: Array
+    scales: Array  # grid steps per unit of the features
+    axes: Array  # the rotation onto the principal axes; empty if the subspaces are not rotated
+    errors: Array  # the furthest that rotating and rounding can move a point, in grid steps
+    prototype_at: Array  # the prototype at each position; the outliers come after the tree's
+    blocks: Array  # (blocks, positions, BLOCK_PAIRS) pairs of int16; the axes are times -2
+    nodes: Array  # (nodes, fields); the right child follows the left, and a leaf's is 0
+    thresholds: Array  # where each node cuts its split axis
+    boxes: Array  # (nodes, BOX_AXES, 2): the lowest and highest coordinates under each node
+    outlier_counts: Array  # prototypes that lie too far out to share the grid with the others
+    outlier_norms: Array  # how far the nearest of them is from the centre, in grid steps
+
+    def part(self, subspaces: slice) -> "Index":
+        """The index of some of the subspaces, without a copy."""
+        return Index(*[field[subspaces] for field in self])
 
 
-def build(prototypes: Array, columns: Array, count: int) -> Tree:
-    """Index the given columns of `prototypes`, for searches of up to `count` neighbours."""
-    rows, points = _first_copies(prototypes, columns, count)
-    centre = points.mean(axis=0)
-    points -= centre
-    scale = 1 / max(points.max(), -points.min(), 1e-300)
+def concatenate(indexes: Sequence[Index]) -> Index:
+    """One index of the subspaces of several, which have the same prototypes and width."""
+    return Index(*[np.concatenate(fields) for fields in zip(*indexes, strict=True)])
+
+
+def allocate(subspaces: Array, n_prototypes: int) -> Index:
+    """An index of the right size, for `build` to fill."""
+    n_subspaces, width = subspaces.shape
+    n_rotated = width if width <= min(_WIDEST_ROTATED, n_prototypes // 8) else 0
+    n_blocks = (width + BLOCK_AXES - 1) // BLOCK_AXES
+    n_leaves = (n_prototypes + LEAF_SIZE - 1) // LEAF_SIZE
+    n_nodes = 2 * n_leaves - 1
+    rounding_error = 0.51 * width**0.5  # half a step on each axis, and a little to spare
+    float32_error = (n_rotated**1.5 + n_rotated + 4) * 2.0**-24 * RADIUS
+    return Index(
+        columns=subspaces,
+        centres=np.zeros((n_subspaces, width)),
+        scales=np.zeros(n_subspaces),
+        axes=np.zeros((n_subspaces, n_rotated, n_rotated), np.float32),
+        errors=np.full(n_subspaces, rounding_error + float32_error),
+        prototype_at=np.zeros((n_subspaces, n_prototypes), np.int64),
+        blocks=np.zeros((n_subspaces, n_blocks, n_prototypes, BLOCK_PAIRS), np.int32),
+        nodes=np.zeros((n_subspaces, n_nodes, 4), np.int64),
+        thresholds=np.zeros((n_subspaces, n_nodes), np.float32),
+        boxes=np.zeros((n_subspaces, n_nodes, BOX_AXES, 2), np.float32),
+        outlier_counts=np.zeros(n_subspaces, np.int64),
+        outlier_norms=np.zeros(n_subspaces),
+    )
+
+
+def build(index: Index, subspace: int, prototypes: Array, n_neighbors: int) -> None:
+    """Fill in one subspace of the index, for searches of up to `n_neighbors`."""
+    points = prototypes.take(index.columns[subspace], axis=1)
+    indices = _without_late_copies(points, n_neighbors)
+    if len(indices) < len(points):
+        points = points[indices]
+
+    centre = _low_quantile(points[:: max(1, len(points) // 64)], 0.5)
+    with np.errstate(over="ignore"):
+        points -= centre
+        norms = np.sqrt(np.einsum("ij,ij->i", points, points))
+    # One far prototype would make the grid too coarse for all the others, so it stays off it.
+    is_outlier = norms > np.clip(8 * _low_quantile(norms, 0.95), _SHORTEST, _LONGEST)
+    outliers = indices[is_outlier]
+    if len(outliers):
+        indices, points = indices[~is_outlier], points[~is_outlier]
+    scale = RADIUS / float(norms[~is_outlier].max(initial=_SHORTEST))
+    index.centres[subspace] = centre
+    index.scales[subspace] = scale
+    index.outlier_counts[subspace] = len(outliers)
+    index.outlier_norms[subspace] = scale * float(norms[is_outlier].min(initial=np.inf))
+
     points *= scale
-    width = len(columns)
-    stops = np.array([*(stop for stop in (12, 20, 48, 96, 192) if stop < width), width])
-    rotated, axes, slack = points.astype(np.float32), np.zeros((0, 0), np.float32), width + 16.0
-    if width <= min(_WIDEST_ROTATED, len(points) // 8):
-        sample = points[:: max(1, len(points) // (32 * width))]
-        axes = np.linalg.eigh(sample.T @ sample)[1][:, ::-1].astype(np.float32, order="C")
-        rotated, slack = rotated @ axes, width**1.5 + 16
-    slack *= 2.0**-21
-    leading, order = rotated[:, :_BOX_AXES].T.copy(), np.arange(len(rows))
-    nodes = np.zeros((2 * -(-len(rows) // LEAF) - 1, 4), np.int64)
-    boxes = np.full((len(nodes), len(leading), 2), [np.inf, -np.inf], np.float32)
-    cuts = np.zeros(len(nodes), np.float32)
-    _grow(leading, order, boxes, nodes, cuts)
-    tiles = _tile(rotated, order, stops, slack)
-    places = np.r_[rows[order], np.full(-len(rows) % TILE, -1)]
-    return Tree(columns, centre, scale, axes, stops, slack, places, tiles, boxes, nodes, cuts)
+    grid_points = points.astype(np.float32)
+    if index.axes.size:
+        index.axes[subspace] = _principal_axes(points)
+        grid_points = grid_points @ index.axes[subspace]
+    np.rint(grid_points, out=grid_points)
+
+    order = np.arange(len(indices))
+    leading_axes = grid_points[:, :BOX_AXES].T.copy()
+    nodes, thresholds = index.nodes[subspace], index.thresholds[subspace]
+    _grow_tree(leading_axes, order, nodes, thresholds, index.boxes[subspace])
+    index.prototype_at[subspace, : len(order) + len(outliers)] = np.r_[indices[order], outliers]
+    _write_blocks(grid_points.take(order, axis=0), index.blocks[subspace, :, : len(order)])
 
 
-def _first_copies(prototypes: Array, columns: Array, count: int) -> tuple[Array, Array]:
-    """Rows and points, less the copies of a point after its first `count`, which lose every tie."""
-    points = prototypes.take(columns, axis=1)
+def _low_quantile(values: Array, quantile: float) -> Array:
+    """A quantile along the first axis. It is one of the values, so it can't overflow."""
+    rank = int(quantile * (len(values) - 1))
+    return np.partition(values, rank, axis=0)[rank]
+
+
+def _without_late_copies(points: Array, n_neighbors: int) -> Array:
+    """The points' indices, less each point's copies after the first `n_neighbors`.
+
+    Those copies lose every tie, so they are never an answer.
+    """
     words = points.view(np.uint64)
-    odd_factors = (np.arange(len(columns), dtype=np.uint64) * 0x5851F42D4C96 + 1) ** 3
-    digests = (words ^ words >> 29) @ odd_factors
-    order = digests.argsort(kind="stable")
-    # A point is a late copy if the `count` before it in this order all equal it.
-    repeats = np.r_[False, np.diff(digests[order]) == 0]
-    if not repeats.any():
-        return np.arange(len(points)), points
-    repeats[repeats] = (points[order[repeats]] == points[order[np.roll(repeats, -1)]]).all(axis=1)
-    places = np.arange(len(points))
-    rows = np.sort(order[places - np.maximum.accumulate(places * ~repeats) < count])
-    return rows, points[rows]
+    odd_factors = (np.arange(points.shape[1], dtype=np.uint64) * 0x5851F42D4C96 + 1) ** 3
+    hashes = (words ^ (words >> 29)) @ odd_factors
+    ranks = np.arange(len(points))
+    if np.diff(np.sort(hashes)).all():
+        return ranks
+    order = hashes.argsort(kind="stable")  # brings copies together, the first one first
+    is_copy = np.r_[False, np.diff(hashes[order]) == 0]
+    suspects = np.flatnonzero(is_copy)
+    is_copy[suspects] = (points[order[suspects]] == points[order[suspects - 1]]).all(axis=1)
+    rank_of_original = np.maximum.accumulate(np.where(is_copy, 0, ranks))
+    return np.sort(order[ranks - rank_of_original < n_neighbors])
+
+
+def _principal_axes(points: Array) -> Array:
+    """The directions of a sample of the points as columns, the one of most variance first."""
+    sample = points[:: max(1, len(points) // (32 * points.shape[1]))]
+    sample = sample - sample.sum(axis=0) / max(len(sample), 1)
+    _, directions = np.linalg.eigh(sample.T @ sample)
+    return directions[:, ::-1]
+
+
+def _write_blocks(grid_points: Array, blocks: Array) -> None:
+    """Store the terms of |p|² - 2 p·q that belong to each prototype p, block by block."""
+    for number, block in enumerate(blocks):
+        coordinates = grid_points[:, number * BLOCK_AXES : (number + 1) * BLOCK_AXES]
+        coordinates = coordinates.astype(np.int32)
+        squared_norms = np.einsum("ij,ij->i", coordinates, coordinates)
+        halves = block.view(np.int16)
+        halves[:, 0], halves[:, 1] = np.divmod(squared_norms, NORM_BASE)
+        halves[:, 2 : 2 + coordinates.shape[1]] = -2 * coordinates
 
 
 @inlined
@@ -74,65 +167,64 @@ def _partition(order: Array, keys: Array, low: int, high: int, middle: int) -> N
     """Quickselect: no key of `order[low:middle]` is above one of `order[middle:high]`."""
     while high - low > 1:
         pivot = keys[order[(low + high) // 2]]
-        below = low
-        for at in range(low, high):
-            item = order[at]
-            order[at], order[below] = order[below], item
-            below += keys[item] < pivot
-        if middle < below:
-            high = below
+        boundary = low
+        for position in range(low, high):
+            point = order[position]
+            order[position], order[boundary] = order[boundary], point
+            boundary += keys[point] < pivot
+        if middle < boundary:
+            high = boundary
             continue
-        for at in range(below, high):
-            item = order[at]
-            order[at], order[below] = order[below], item
-            below += keys[item] <= pivot
-        if middle < below:
+        for position in range(boundary, high):
+            point = order[position]
+            order[position], order[boundary] = order[boundary], point
+            boundary += keys[point] <= pivot
+        if middle < boundary:
             return
-        low = below
+        low = boundary
 
 
 @bare_kernel
-def _grow(points: Array, order: Array, boxes: Array, nodes: Array, cuts: Array) -> None:
-    (n_axes, size), n_nodes = points.shape, len(nodes)
-    nodes[0, 1], free = size, 1
-    for node in range(n_nodes):
-        start, end = nodes[node, 0], nodes[node, 1]
-        if end - start <= LEAF:
+def _grow_tree(points: Array, order: Array, nodes: Array, thresholds: Array, boxes: Array) -> None:
+    """Halve the (axes, points) along their widest axis, again and again, by sorting `order`."""
+    n_axes, n_points = points.shape
+    nodes[0, END] = n_points
+    n_nodes = 1
+    for node in range(len(nodes)):
+        start, end = nodes[node, START], nodes[node, END]
+        if end - start <= LEAF_SIZE:
             continue
-        widest, stride = -1.0, max(1, (end - start) // 64)
+        widest_spread = -1.0
         for axis in range(n_axes):
             count = total = squares = 0.0
-            for at in range(start, end, stride):
-                value = points[axis, order[at]]
-                count, total, squares = count + 1, total + value, squares + value * value
+            for position in range(start, end, (end - start) // 64 + 1):
+                value = points[axis, order[position]]
+                count += 1
+                total += value
+                squares += value * value
             spread = squares - total * total / count
-            if spread > widest:
-                widest, nodes[node, 3] = spread, axis
-        middle = start + -(-(end - start) // LEAF) // 2 * LEAF
-        _partition(order, points[nodes[node, 3]], start, end, middle)
-        cuts[node], nodes[node, 2] = points[nodes[node, 3], order[middle]], free
-        nodes[free, 0], nodes[free, 1] = start, middle
-        nodes[free + 1, 0], nodes[free + 1, 1] = middle, end
-        free += 2
-    for node in range(n_nodes - 1, -1, -1):
-        left = nodes[node, 2]
+            if spread > widest_spread:
+                widest_spread = spread
+                nodes[node, SPLIT_AXIS] = axis
+        n_leaves = (end - start + LEAF_SIZE - 1) // LEAF_SIZE
+        middle = start + n_leaves // 2 * LEAF_SIZE
+        keys = points[nodes[node, SPLIT_AXIS]]
+        _partition(order, keys, start, end, middle)
+        thresholds[node] = keys[order[middle]]
+        nodes[node, LEFT_CHILD] = n_nodes
+        nodes[n_nodes, START], nodes[n_nodes, END] = start, middle
+        nodes[n_nodes + 1, START], nodes[n_nodes + 1, END] = middle, end
+        n_nodes += 2
+
+    for node in range(n_nodes - 1, -1, -1):  # children before their parents
+        left = nodes[node, LEFT_CHILD]
         for axis in range(n_axes):
-            box = boxes[node, axis]
             if left:
-                box[0] = min(boxes[left, axis, 0], boxes[left + 1, axis, 0])
-                box[1] = max(boxes[left, axis, 1], boxes[left + 1, axis, 1])
+                low = min(boxes[left, axis, 0], boxes[left + 1, axis, 0])
+                high = max(boxes[left, axis, 1], boxes[left + 1, axis, 1])
             else:
-                for at in range(nodes[node, 0], nodes[node, 1]):
-                    value = points[axis, order[at]]
-                    box[0], box[1] = min(box[0], value), max(box[1], value)
-
-
-def _tile(points: Array, order: Array, stops: Array, slack: float) -> Array:
-    starts = np.r_[0, stops[:-1]]
-    padded = np.zeros((-(-len(points) // TILE) * TILE, points.shape[1]), np.float32)
-    padded[: len(points)] = points[order]
-    norms = np.add.reduceat(np.square(padded, dtype=float), starts, axis=1)
-    norms[:, 0] -= slack * norms.sum(axis=1)
-    norms[len(points) :, 0] = np.inf
-    lines = np.insert(-2 * padded, starts, norms, axis=1)
-    return np.ascontiguousarray(lines.reshape(-1, TILE, lines.shape[1]).swapaxes(1, 2))
+                low, high = np.inf, -np.inf
+                for position in range(nodes[node, START], nodes[node, END]):
+                    value = points[axis, order[position]]
+                    low, high = min(low, value), max(high, value)
+            boxes[node, axis, 0], boxes[node, axis, 1] = low, high

@@ -1,7 +1,16 @@
-"""The nearest-neighbour kernel: searches a tree for 16 queries at a time.
+"""The exact nearest-neighbour search, for a group of 16 queries at a time, one in each lane.
 
-Distances in float32 only ever rule prototypes out, with room left for their rounding. Close calls
-are settled on the original float64 values, so the answer is exact.
+The first pass works on the index's grid of 16-bit integers. It gives a prototype p the *score*
+|p|² - 2 p·q, which is its squared distance from the query q less |q|². Each query has a *limit*:
+its k-th best score so far, plus all that rounding to the grid can have changed. A prototype that
+scores above the limit can't be among the k nearest, and neither can a node whose box is further
+away, nor a prototype whose first blocks of axes already put it further away.
+
+The second pass takes the few candidates that are left. Where a query has more than k, it measures
+them on the original float64 values, so the answer is that of a direct search.
+
+A query beyond the grid's radius is divided by a factor, its *shrinkage*, to fit. The prototypes'
+norms are then weighted to match, so all of its scores are divided by that factor too.
 """
 
 from typing import Any, NamedTuple
@@ -12,253 +21,394 @@ from coterie.core import Array
 from coterie.core.compiled import bare_kernel, inlined
 from coterie.core.lanes import (
     FLOATS,
+    add,
     aligned,
     greater,
     lesser,
     load,
+    load_several,
     lowest_bit,
+    multiply,
     multiply_add,
+    multiply_add_pairs,
     not_above,
+    prefetch,
     repeat,
+    square_root,
     store,
+    subtract,
+    to_floats,
 )
-from coterie.models.neighbour_index import TILE, Tree
+from coterie.models.neighbour_index import (
+    BLOCK_AXES,
+    BLOCK_PAIRS,
+    BOX_AXES,
+    END,
+    LEAF_SIZE,
+    LEFT_CHILD,
+    NORM_BASE,
+    RADIUS,
+    SPLIT_AXIS,
+    START,
+    Index,
+)
+
+_QUERIES_IN_CACHE = 2048  # projected at a time
+_CELL_AXES = 6  # a leaf is halved along this many axes, to tell which queries are alike
+# Limits are float32. Scores stay below 2**30, where its roundings add up to less than this.
+_FLOAT32_SLACK = 256.0
+
+# The lines of `Workspace.terms`.
+_SHRINKAGE = 0
+_INVERSE = 1  # of the shrinkage
+_SQUARED_NORM = 2  # of the shrunk query
+_MARGIN_SLOPE = 3  # (distance + margin)² exceeds distance² by slope * distance + offset
+_MARGIN_OFFSET = 4
+_OUTLIER_DISTANCE = 5  # no outlier is nearer to the query than this
 
 
-class Room(NamedTuple):
-    """What a group of queries needs while it is searched. Each query has a lane."""
+class Workspace(NamedTuple):
+    """The memory in which a group is searched. A line has one value for each lane."""
 
-    packet: Array  # the queries, laid out as a tile is
-    norms: Array  # (stops + 1, lanes): squared, up to each stop; the last line serves the boxes
-    limits: Array  # the same shape: past these, a partial sum rules a prototype out
-    ceilings: Array  # (lanes, count): upper bounds on the least distances so far
-    holders: Array  # the rows of those
-    sums: Array  # of one tile
-    pending: Array  # a stack of nodes
-    kept: Array  # the lane and row of each prototype that may be among the nearest
-    bounds: Array  # lower bounds on the distances of those
-    rivals: Array  # how many of them each lane has
+    pairs: Array  # the queries on the grid, laid out as a prototype's blocks are
+    coordinates: Array  # the same memory, as (lines, lanes, 2) int16
+    leading_axes: Array  # the queries' coordinates on the boxes' axes, not shrunk
+    tails: Array  # for each block, what it and the later ones add to |q|², divided as scores are
+    terms: Array  # what turns a score into a limit
+    best_scores: Array  # the k lowest so far, in order
+    leaf_scores: Array  # those of one leaf's prototypes, over the blocks so far
+    scores: Array  # those of the candidates
+    candidates: Array  # (candidates, 2): the prototype, and the lanes that it may win, as bits
+    n_candidates: Array  # in each lane
+    pending: Array  # a stack of the nodes to visit
 
 
 def search(
-    tree: Tree, prototypes: Array, queries: Array, ranked: bool, found: Array, distances: Array
-) -> None:
-    """Write each query's nearest rows; if `ranked`, in order and with their squared distances."""
-    centred = np.empty((len(queries), len(tree.columns)), np.float32)
-    _centre(queries, tree.columns, tree.centre, tree.scale, centred)
-    with np.errstate(all="ignore"):  # a query beyond float32 is handled later
-        rotated = centred @ tree.axes if tree.axes.size else centred
-    leaves = np.zeros(len(queries), np.uint16 if len(tree.nodes) < 2**16 else np.int64)
-    _descend(tree.nodes, tree.cuts, rotated, leaves)
-    order = leaves.argsort(kind="stable")  # so that the queries searched together are alike
-    found[:], distances[:] = len(prototypes), np.inf
-    room = _room_for(tree, found.shape[1])
-    _search(tree, prototypes, queries, rotated, order, ranked, found, distances, room)
+    index: Index, prototypes: Array, queries: Array, n_neighbors: int, *, ranked: bool
+) -> tuple[Array, Array]:
+    """Find each query's nearest prototypes in each subspace of the index.
+
+    Returns their indices and squared distances, both of shape (subspaces, queries, n_neighbors).
+    Unless `ranked`, the indices come in any order and the distances mean nothing, which is faster.
+    """
+    n_subspaces, width = index.columns.shape
+    points = np.empty((n_subspaces, len(queries), width), np.float32)
+    cells = np.zeros((n_subspaces, len(queries)), np.int64)
+    for start in range(0, len(queries), _QUERIES_IN_CACHE):
+        part = slice(start, start + _QUERIES_IN_CACHE)
+        projected = _project(index, queries[part])
+        points[:, part] = projected
+        cells[:, part] = _find_cells(index, projected)
+    # Queries in the same cell can skip the same prototypes, so they are searched together.
+    n_cells = index.nodes.shape[1] << _CELL_AXES
+    order = cells.astype(np.min_scalar_type(n_cells)).argsort(kind="stable")  # a radix sort
+    nearest = np.full((n_subspaces, len(queries), n_neighbors), len(prototypes))
+    distances = np.full(nearest.shape, np.inf)
+    workspace = _allocate_workspace(index, n_neighbors)
+    _search_groups(index, prototypes, queries, points, order, ranked, nearest, distances, workspace)
+    return nearest, distances
 
 
-def _room_for(tree: Tree, count: int) -> Room:
-    n_lines, n_stages, most = tree.tiles.shape[1], len(tree.stops) + 1, FLOATS * len(tree.rows)
-    vectors = aligned((n_lines + n_stages + TILE, FLOATS), np.float32)
-    vectors[:n_lines] = 1  # ones meet a tile's norms
-    return Room(
-        packet=vectors[:n_lines],
-        norms=np.empty((n_stages, FLOATS)),
-        limits=vectors[n_lines : n_lines + n_stages],
-        ceilings=np.empty((FLOATS, count)),
-        holders=np.zeros((FLOATS, count), np.int64),
-        sums=vectors[n_lines + n_stages :],
+def _project(index: Index, queries: Array) -> Array:
+    """The queries on each subspace's axes, in steps of its grid: (subspaces, queries, width)."""
+    n_subspaces, width = index.columns.shape
+    points = np.empty((n_subspaces, len(queries), width), np.float32)
+    _centre_and_scale(queries, index.columns, index.centres, index.scales, points)
+    if not index.axes.size:
+        return points
+    with np.errstate(all="ignore"):  # `_load_group` deals with a query beyond float32
+        return points @ index.axes
+
+
+def _find_cells(index: Index, points: Array) -> Array:
+    """Number each point by its leaf, and then by the corner of the leaf's box that it is in."""
+    cells = np.zeros(points.shape[:2], np.int64)
+    _descend(index.nodes, index.thresholds, index.boxes, points, cells)
+    return cells
+
+
+def _allocate_workspace(index: Index, n_neighbors: int) -> Workspace:
+    _, n_blocks, n_prototypes, _ = index.blocks.shape
+    integers = aligned((LEAF_SIZE + n_blocks * BLOCK_PAIRS, FLOATS), np.int32)
+    pairs = integers[LEAF_SIZE:]
+    return Workspace(
+        pairs=pairs,
+        coordinates=pairs.view(np.int16).reshape(-1, FLOATS, 2),
+        leading_axes=np.zeros((BOX_AXES, FLOATS), np.float32),
+        tails=np.zeros((n_blocks + 1, FLOATS), np.float32),
+        terms=np.zeros((_OUTLIER_DISTANCE + 1, FLOATS), np.float32),
+        best_scores=np.empty((n_neighbors, FLOATS), np.float32),
+        leaf_scores=integers[:LEAF_SIZE],
+        scores=np.empty((n_prototypes, FLOATS), np.float32),
+        candidates=np.empty((n_prototypes, 2), np.int64),
+        n_candidates=np.empty(FLOATS, np.int64),
         pending=np.empty(64, np.int64),
-        kept=np.empty((most, 2), np.int64),
-        bounds=np.empty(most, np.float32),
-        rivals=np.empty(FLOATS, np.int64),
     )
 
 
 @bare_kernel
-def _centre(queries: Array, columns: Array, centre: Array, scale: float, points: Array) -> None:
-    for query in range(len(queries)):
-        for at in range(len(columns)):
-            points[query, at] = (queries[query, np.uint64(columns[at])] - centre[at]) * scale
+def _centre_and_scale(
+    queries: Array, columns: Array, centres: Array, scales: Array, points: Array
+) -> None:
+    """Write the queries as each subspace sees them, in steps of its grid."""
+    for subspace in range(len(columns)):
+        scale = scales[subspace]
+        for query in range(len(queries)):
+            for axis in range(columns.shape[1]):
+                value = queries[query, np.uint64(columns[subspace, axis])]
+                points[subspace, query, axis] = (value - centres[subspace, axis]) * scale
 
 
 @bare_kernel
-def _descend(nodes: Array, cuts: Array, rotated: Array, leaves: Array) -> None:
-    """Take each query down to its leaf: a level at a time, so that none waits for another."""
-    is_moving = True
-    while is_moving:
-        is_moving = False
-        for query in range(len(rotated)):
-            node = np.uint64(leaves[query])
-            left = nodes[node, 2]
-            if left:
-                side = rotated[query, np.uint64(nodes[node, 3])] >= cuts[node]
-                leaves[query], is_moving = left + side, True
+def _descend(nodes: Array, thresholds: Array, boxes: Array, points: Array, cells: Array) -> None:
+    """The kernel of `_find_cells`. Every point starts at the root, node 0."""
+    n_subspaces, n_points, width = points.shape
+    for subspace in range(n_subspaces):
+        is_moving = True
+        while is_moving:  # all go down a level at a time, so that none waits for another
+            is_moving = False
+            for point in range(n_points):
+                node = np.uint64(cells[subspace, point])
+                left = nodes[subspace, node, LEFT_CHILD]
+                if left:
+                    axis = np.uint64(nodes[subspace, node, SPLIT_AXIS])
+                    goes_right = points[subspace, point, axis] >= thresholds[subspace, node]
+                    cells[subspace, point] = left + goes_right
+                    is_moving = True
+        for point in range(n_points):
+            cell = cells[subspace, point]
+            box = boxes[subspace, cell]
+            for axis in range(min(width, _CELL_AXES)):
+                middle = (box[axis, 0] + box[axis, 1]) / 2
+                cell = 2 * cell + (points[subspace, point, axis] > middle)
+            cells[subspace, point] = cell
 
 
 @inlined
-def _box_distance(boxes: Array, node: int, packet: Array, zero: Any) -> Any:
-    total = zero
-    for axis in range(boxes.shape[1]):
-        at, value = 2 * (node * boxes.shape[1] + axis), load(packet, axis * FLOATS)
-        gap = value - lesser(greater(value, repeat(boxes, at)), repeat(boxes, at + 1))
+def _load_group(
+    points: Array, group: Array, error: float, outlier_norm: float, workspace: Workspace
+) -> None:
+    """Round a group's queries to the grid, lay them along the lanes, and work out their terms."""
+    coordinates, tails, terms = workspace.coordinates, workspace.tails, workspace.terms
+    width, n_blocks = points.shape[1], len(tails) - 1
+    for lane in range(len(group)):
+        point = points[group[lane]]
+        squared_norm = 0.0
+        for axis in range(width):
+            squared_norm += np.float64(point[axis]) * point[axis]
+        norm = np.sqrt(squared_norm)
+        weight = np.float64(NORM_BASE)  # what multiplies the high digit of a prototype's norm
+        slack = _FLOAT32_SLACK
+        if not norm <= RADIUS * NORM_BASE:  # too far to shrink: every prototype is a candidate
+            slack = np.inf
+            for axis in range(width):
+                point[axis] = 0
+        elif norm > RADIUS:
+            weight = np.floor(NORM_BASE * RADIUS / norm)
+            slack += n_blocks * weight  # the low digits of the prototypes' norms are left out
+        inverse = weight / NORM_BASE
+        shrinkage = 1 / inverse
+
+        tail = 0
+        for block in range(n_blocks - 1, -1, -1):
+            line = block * BLOCK_PAIRS
+            coordinates[line, lane, 0] = weight
+            coordinates[line, lane, 1] = weight == NORM_BASE
+            for axis in range(block * BLOCK_AXES, min((block + 1) * BLOCK_AXES, width)):
+                value = np.int64(np.rint(point[np.uint64(axis)] * inverse))
+                coordinates[np.uint64(block + 1 + (axis >> 1)), lane, axis & 1] = value
+                tail += value * value
+            tails[block, lane] = tail * shrinkage
+        for axis in range(min(BOX_AXES, width)):
+            workspace.leading_axes[axis, lane] = point[axis]
+
+        # A distance on the grid is off by the prototype's error plus the query's, at most.
+        # The k-th best may be that much further than it seems, and a rival that much nearer.
+        margin = 2 * (error + error * shrinkage)
+        terms[_SHRINKAGE, lane] = shrinkage * 1.00001  # covers float32's error in a box's distance
+        terms[_INVERSE, lane] = inverse
+        terms[_SQUARED_NORM, lane] = tail + slack
+        terms[_MARGIN_SLOPE, lane] = 2 * margin
+        terms[_MARGIN_OFFSET, lane] = margin * margin * inverse + slack
+        terms[_OUTLIER_DISTANCE, lane] = 0.999 * outlier_norm - 1.001 * norm
+
+
+@inlined
+def _limit(score: Any, terms: Array) -> Any:
+    """The score of a prototype that is further away, by the margin, than one with this score."""
+    inverse = load(terms, _INVERSE * FLOATS)
+    squared_distance = multiply_add(score, inverse, load(terms, _SQUARED_NORM * FLOATS))
+    slope, offset = load(terms, _MARGIN_SLOPE * FLOATS), load(terms, _MARGIN_OFFSET * FLOATS)
+    return add(score, multiply_add(square_root(squared_distance), slope, offset))
+
+
+@inlined
+def _distance_to_box(boxes: Array, node: int, leading_axes: Array, zeros: Any) -> Any:
+    """Each query's squared distance from a node's box."""
+    total = zeros
+    for axis in range(BOX_AXES):
+        offset = 2 * (node * BOX_AXES + axis)
+        value = load(leading_axes, axis * FLOATS)
+        closest = lesser(greater(value, repeat(boxes, offset)), repeat(boxes, offset + 1))
+        gap = subtract(value, closest)
         total = multiply_add(gap, gap, total)
     return total
 
 
 @inlined
-def _advance(sums: Any, values: Any, tiles: Array, at: int) -> Any:
-    return (
-        multiply_add(values, repeat(tiles, at), sums[0]),
-        multiply_add(values, repeat(tiles, at + 1), sums[1]),
-        multiply_add(values, repeat(tiles, at + 2), sums[2]),
-        multiply_add(values, repeat(tiles, at + 3), sums[3]),
-        multiply_add(values, repeat(tiles, at + 4), sums[4]),
-        multiply_add(values, repeat(tiles, at + 5), sums[5]),
-    )
+def _score_leaf(
+    blocks: Array, start: int, end: int, limit: Any, lanes: int, workspace: Workspace
+) -> int:
+    """Score a leaf block by block. Returns, as bits, its prototypes within some lane's limit."""
+    leaf_scores = workspace.leaf_scores
+    remaining = (1 << (end - start)) - 1
+    for block in range(len(blocks)):
+        block_limit = add(limit, load(workspace.tails, (block + 1) * FLOATS))
+        query = load_several(workspace.pairs, block * BLOCK_PAIRS * FLOATS, BLOCK_PAIRS)
+        unscored, remaining = remaining, 0
+        while unscored:
+            slot = lowest_bit(unscored)
+            unscored &= unscored - 1
+            offset = (block * blocks.shape[1] + start + slot) * BLOCK_PAIRS
+            score = load(leaf_scores, slot * FLOATS)
+            if block == 0:
+                score = score ^ score  # zeros
+            for pair, values in enumerate(query):
+                score = multiply_add_pairs(values, repeat(blocks, offset + pair), score)
+            store(leaf_scores, slot * FLOATS, score)
+            is_within = (not_above(to_floats(score), block_limit) & lanes) != 0
+            remaining |= is_within << slot
+        if not remaining:
+            break
+    return remaining
 
 
 @inlined
-def _survives(
-    tiles: Array,
-    tile: int,
-    stops: Array,
-    packet: Array,
-    limits: Array,
-    used: int,
-    zero: Any,
-    out: Array,
-) -> bool:
-    """Whether a used lane may be within its limit of a prototype of the tile; if so, fill `out`."""
-    sums = (zero, zero, zero, zero, zero, zero)
-    at, line = tile * tiles.shape[1] * TILE, 0
-    for stage in range(len(stops)):
-        end = stops[stage] + stage
-        while line <= end:
-            sums = _advance(sums, load(packet, line * FLOATS), tiles, at + line * TILE)
-            line += 1
-        least = lesser(lesser(sums[0], sums[1]), lesser(sums[2], sums[3]))
-        least = lesser(least, lesser(sums[4], sums[5]))
-        if not not_above(least, load(limits, stage * FLOATS)) & used:
-            return False
-    store(out, 0, sums[0])
-    store(out, FLOATS, sums[1])
-    store(out, 2 * FLOATS, sums[2])
-    store(out, 3 * FLOATS, sums[3])
-    store(out, 4 * FLOATS, sums[4])
-    store(out, 5 * FLOATS, sums[5])
-    return True
+def _shortlist(index: Index, subspace: int, guide: Array, lanes: int, workspace: Workspace) -> int:
+    """The first pass: list the group's candidates, and return how many there are.
 
+    `lanes` has a bit for each lane in use. Of a node's children, the one on the side of the query
+    `guide` is visited first. A query's *reach* is its limit as a distance.
+    """
+    nodes, prototype_at = index.nodes[subspace], index.prototype_at[subspace]
+    terms, tails, best_scores = workspace.terms, workspace.tails, workspace.best_scores
+    scores, candidates, pending = workspace.scores, workspace.candidates, workspace.pending
+    best_scores[0, 0] = np.inf
+    limit = squared_reach = repeat(best_scores, 0)
+    for rank in range(len(best_scores)):
+        store(best_scores, rank * FLOATS, limit)
+    zeros = load(tails, (len(tails) - 1) * FLOATS)
 
-@inlined
-def _insert(distances: Array, found: Array, line: int, distance: float, row: int) -> None:
-    """Keep a line's least distances sorted, the lowest row first among equals."""
-    at = count = distances.shape[1]
-    while at and (
-        distance < distances[line, at - 1]
-        or (distance == distances[line, at - 1] and row < found[line, at - 1])
-    ):
-        if at < count:
-            distances[line, at], found[line, at] = distances[line, at - 1], found[line, at - 1]
-        at -= 1
-    if at < count:
-        distances[line, at], found[line, at] = distance, row
-
-
-@inlined
-def _gather(tree: Tree, rotated: Array, queries: Array, packet: Array, norms: Array) -> None:
-    """Lay queries along the lanes as a tile is laid out, and note their norms at each stop."""
-    stops = tree.stops
-    for lane in range(FLOATS):
-        query, start, norm = queries[min(lane, len(queries) - 1)], 0, 0.0
-        for stage in range(len(stops)):
-            for axis in range(start, stops[stage]):
-                value = rotated[query, axis]
-                packet[axis + stage + 1, lane] = value
-                norm += np.float64(value) * value
-            norms[stage, lane], start = norm, stops[stage]
-        norms[-1, lane] = 0
-        for stage in range(len(norms)):
-            norms[stage, lane] -= tree.slack * norm + 1e-30
-        if not norm < 1e30:  # beyond float32: this lane rules nothing out
-            for line in range(len(packet)):
-                packet[line, lane] = 1
-            for stage in range(len(norms)):
-                norms[stage, lane] = -1e60
-
-
-@inlined
-def _shortlist(tree: Tree, leader: Array, lanes: int, count: int, room: Room) -> int:
-    """Write the lane and row of whatever may be among a lane's `count` nearest."""
-    stops, slack, rows, tiles, boxes, nodes, cuts = tree[4:]
-    last, n_kept = len(stops) - 1, 0
-    packet, norms, limits, ceilings, holders, sums, pending, kept, bounds, _ = room
-    for lane in range(FLOATS):
-        for stage in range(len(limits)):
-            limits[stage, lane] = np.inf
-        for place in range(count):
-            ceilings[lane, place] = np.inf
-    zero, box_packet = load(packet, 0) - load(packet, 0), packet[1:]
-    used, pending[0], depth = (1 << lanes) - 1, 0, 1
-    while depth:
-        depth -= 1
-        node = pending[depth]
-        gaps = _box_distance(boxes, node, box_packet, zero)
-        if not not_above(gaps, load(limits, len(stops) * FLOATS)) & used:
+    n_scored = 0
+    pending[0] = 0
+    n_pending = 1
+    while n_pending:
+        n_pending -= 1
+        node = pending[n_pending]
+        distance = _distance_to_box(index.boxes[subspace], node, workspace.leading_axes, zeros)
+        if not not_above(distance, squared_reach) & lanes:
             continue
-        left = nodes[node, 2]
+        left = nodes[node, LEFT_CHILD]
         if left:
-            near = leader[nodes[node, 3]] >= cuts[node]
-            pending[depth], pending[depth + 1] = left + 1 - near, left + near
-            depth += 2
+            goes_right = guide[nodes[node, SPLIT_AXIS]] >= index.thresholds[subspace, node]
+            pending[n_pending] = left + 1 - goes_right
+            pending[n_pending + 1] = left + goes_right
+            n_pending += 2
             continue
-        for tile in range(nodes[node, 0] // TILE, -(-nodes[node, 1] // TILE)):
-            if not _survives(tiles, tile, stops, packet, limits, used, zero, sums):
-                continue
-            for place in range(TILE):
-                row = rows[tile * TILE + place]
-                hits = not_above(load(sums, place * FLOATS), load(limits, last * FLOATS)) & used
-                while hits and row >= 0:
-                    lane, hits = lowest_bit(hits), hits & (hits - 1)
-                    kept[n_kept, 0], kept[n_kept, 1], bounds[n_kept] = lane, row, sums[place, lane]
-                    n_kept += 1
-                    # The sum is a lower bound; the room for error on both sides gives an upper one.
-                    ceiling = sums[place, lane] + norms[last, lane] - 8 * norms[-1, lane]
-                    _insert(ceilings, holders, lane, ceiling * (1 + 16 * slack), row)
-                    for stage in range(len(norms)):
-                        limits[stage, lane] = ceilings[lane, count - 1] - norms[stage, lane]
-    size = 0
-    for at in range(n_kept):
-        lane = kept[at, 0]
-        kept[size, 0], kept[size, 1] = lane, kept[at, 1]
-        size += not bounds[at] > limits[last, lane]
-    return size
+        start, end = nodes[node, START], nodes[node, END]
+        remaining = _score_leaf(index.blocks[subspace], start, end, limit, lanes, workspace)
+        if not remaining:
+            continue
+        while remaining:
+            slot = lowest_bit(remaining)
+            remaining &= remaining - 1
+            score = to_floats(load(workspace.leaf_scores, slot * FLOATS))
+            store(scores, n_scored * FLOATS, score)
+            candidates[n_scored, 0] = prototype_at[start + slot]
+            n_scored += 1
+            for rank in range(len(best_scores)):  # an insertion sort in every lane
+                best = load(best_scores, rank * FLOATS)
+                store(best_scores, rank * FLOATS, lesser(best, score))
+                score = greater(best, score)
+        limit = _limit(load(best_scores, (len(best_scores) - 1) * FLOATS), terms)
+        squared_reach = multiply(add(limit, load(tails, 0)), load(terms, _SHRINKAGE * FLOATS))
+
+    # The limits have fallen since the earlier candidates were listed.
+    n_listed = 0
+    for candidate in range(n_scored):
+        within = not_above(load(scores, candidate * FLOATS), limit) & lanes
+        candidates[n_listed, 0], candidates[n_listed, 1] = candidates[candidate, 0], within
+        n_listed += within != 0
+    within = not_above(load(terms, _OUTLIER_DISTANCE * FLOATS), square_root(squared_reach)) & lanes
+    if within:
+        first_outlier = nodes[0, END]
+        for position in range(first_outlier, first_outlier + index.outlier_counts[subspace]):
+            candidates[n_listed, 0], candidates[n_listed, 1] = prototype_at[position], within
+            n_listed += 1
+    return n_listed
+
+
+@inlined
+def _insert(prototype: int, distance: float, nearest: Array, distances: Array) -> None:
+    """Keep a query's nearest prototypes in order of distance, the lowest index first on ties."""
+    rank = len(nearest)
+    while rank and (
+        distance < distances[rank - 1]
+        or (distance == distances[rank - 1] and prototype < nearest[rank - 1])
+    ):
+        if rank < len(nearest):
+            nearest[rank], distances[rank] = nearest[rank - 1], distances[rank - 1]
+        rank -= 1
+    if rank < len(nearest):
+        nearest[rank], distances[rank] = prototype, distance
 
 
 @bare_kernel
-def _search(
-    tree: Tree,
+def _search_groups(
+    index: Index,
     prototypes: Array,
     queries: Array,
-    rotated: Array,
+    points: Array,
     order: Array,
     ranked: bool,
-    found: Array,
+    nearest: Array,
     distances: Array,
-    room: Room,
+    workspace: Workspace,
 ) -> None:
-    columns, count, kept, rivals = tree.columns, found.shape[1], room.kept, room.rivals
-    for first in range(0, len(order), FLOATS):
-        group = order[first : first + FLOATS]
-        _gather(tree, rotated, group, room.packet, room.norms)
-        size = _shortlist(tree, rotated[group[len(group) // 2]], len(group), count, room)
-        for lane in range(FLOATS):
-            rivals[lane] = 0
-        for at in range(size):
-            rivals[kept[at, 0]] += 1
-        for at in range(size):
-            lane, row, distance = kept[at, 0], kept[at, 1], 0.0
-            if ranked or rivals[lane] > count:
-                for column in columns:
-                    gap = queries[group[lane], column] - prototypes[row, column]
-                    distance += gap * gap
-            _insert(distances, found, group[lane], distance, row)
+    """Search each subspace for the queries, taken in groups in the given order."""
+    candidates, n_candidates = workspace.candidates, workspace.n_candidates
+    n_subspaces, n_queries, n_neighbors = nearest.shape
+    for subspace in range(n_subspaces):
+        error, outlier_norm = index.errors[subspace], index.outlier_norms[subspace]
+        for first in range(0, n_queries, FLOATS):
+            group = order[subspace, first : first + FLOATS]
+            _load_group(points[subspace], group, error, outlier_norm, workspace)
+            # The next group's rows are scattered: fetch them while this one is searched.
+            for query in order[subspace, first + FLOATS : first + 2 * FLOATS]:
+                for axis in range(0, points.shape[2] + FLOATS, FLOATS):
+                    prefetch(points[subspace, query], axis)
+                prefetch(nearest[subspace, query], 0)
+                prefetch(distances[subspace, query], 0)
+            guide = points[subspace, group[len(group) // 2]]
+            n_listed = _shortlist(index, subspace, guide, (1 << len(group)) - 1, workspace)
+
+            # The second pass. A query with exactly k candidates needs no distances.
+            for lane in range(FLOATS):
+                n_candidates[lane] = 0
+            for candidate in range(n_listed):
+                for lane in range(FLOATS):
+                    n_candidates[lane] += (candidates[candidate, 1] >> lane) & 1
+            for candidate in range(n_listed):
+                prototype, lanes = candidates[candidate, 0], candidates[candidate, 1]
+                while lanes:
+                    lane = lowest_bit(lanes)
+                    lanes &= lanes - 1
+                    query = group[lane]
+                    distance = 0.0
+                    if ranked or n_candidates[lane] > n_neighbors:
+                        for column in index.columns[subspace]:
+                            gap = queries[query, column] - prototypes[prototype, column]
+                            distance += gap * gap
+                    _insert(
+                        prototype, distance, nearest[subspace, query], distances[subspace, query]
+                    )

@@ -1,7 +1,11 @@
-"""Exact nearest neighbours, and the classifier that votes with them."""
+"""Exact nearest neighbours, and the classifier that votes with them.
 
-from collections.abc import Sequence
-from functools import partial
+`Neighbours` holds the prototypes (the training rows) and answers queries in one subspace of their
+features, or in many at once. It divides the work into batches and threads. `neighbour_index` builds
+its index, and `neighbour_search` searches it.
+"""
+
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -16,39 +20,50 @@ from coterie.core.compiled import in_threads, kernel, one_blas_thread
 from coterie.core.labels import encode_labels
 from coterie.models import neighbour_index, neighbour_search
 
-_CHUNK = 2**22  # query values rotated at a time
-_THREAD_WORTH = 2**21  # query-prototype pairs
+_VALUES_PER_BATCH = 2**22  # coordinates of queries that a thread holds at a time
+_QUERIES_PER_CALL = 2**12  # subspaces with fewer queries than this share a call of the kernel
+_PAIRS_PER_THREAD = 2**21  # fewer pairs of a query and a prototype don't repay starting a thread
+_PROTOTYPES_PER_THREAD = 4_000  # the same, for building the index
 
 
 class Neighbours:
-    """The `count` nearest prototypes in each of several subspaces (by default, the whole space).
+    """The nearest prototypes to a query, in each of several subspaces.
 
-    The answer equals that of direct float64 distances, with the lowest row first on ties. With
-    fewer prototypes than `count`, all of them are returned.
+    The answer equals that of direct float64 distances, with the lowest index first on ties.
+
+    Parameters
+    ----------
+    prototypes : array of shape (n_prototypes, n_features)
+        The points among which neighbours are sought. They must be finite.
+    count : int
+        How many neighbours to find. With fewer prototypes than that, all of them are found.
+    subspaces : array of shape (n_subspaces, width), optional
+        The columns in which each subspace measures distances. By default, one with all columns.
     """
 
     def __init__(self, prototypes: Array, count: int, subspaces: Array | None = None) -> None:
         require_count("n_neighbors", count, 1)
         self.prototypes = np.require(prototypes, np.float64, ["C", "W"])
         self.count = min(count, len(prototypes))
-        whole = np.arange(prototypes.shape[1])[None]
-        self.subspaces = np.array(whole if subspaces is None else subspaces, np.int64)
+        n_features = prototypes.shape[1]
+        if subspaces is None:
+            subspaces = np.arange(n_features)[None]
+        self.subspaces = np.array(subspaces, np.int64, order="C")
         if self.prototypes.ndim != 2 or self.subspaces.ndim != 2 or not self.count:
             raise ValueError("the prototypes and the subspaces must be tables, and not empty")
-        if not 0 <= self.subspaces.min() <= self.subspaces.max() < whole.size:
-            raise ValueError(f"a subspace has columns outside the {whole.size} features")
-        self._trees: list[Any] = [None] * len(self.subspaces)
+        if not 0 <= self.subspaces.min() <= self.subspaces.max() < n_features:
+            raise ValueError(f"a subspace has columns outside the {n_features} features")
+        self._index = neighbour_index.allocate(self.subspaces, len(prototypes))
 
-        def plant(members: slice) -> None:
-            for member in range(members.start, members.stop):
-                self._trees[member] = neighbour_index.build(
-                    self.prototypes, self.subspaces[member], count
-                )
+        def build(part: slice) -> None:
+            for subspace in range(part.start, part.stop):
+                neighbour_index.build(self._index, subspace, self.prototypes, self.count)
 
+        grain = _PROTOTYPES_PER_THREAD // len(prototypes) + 1
         with one_blas_thread():
-            in_threads(plant, len(self._trees), grain=4_000 // len(prototypes) + 1)
+            in_threads(build, len(self.subspaces), grain=grain)
 
-    # Trees are rebuilt, never stored: a saved model stays small and can't misdirect the kernel.
+    # The index is rebuilt, never stored: a saved model stays small and can't misdirect the kernel.
     def __getstate__(self) -> dict[str, Any]:
         return {"prototypes": self.prototypes, "count": self.count, "subspaces": self.subspaces}
 
@@ -56,59 +71,113 @@ class Neighbours:
         Neighbours.__init__(self, **state)
 
     def nearest(self, queries: Array) -> tuple[Array, Array]:
-        """Rows and squared distances in the first subspace, each (queries, count)."""
-        queries = self._checked(queries)
-        found = np.empty((len(queries), self.count), np.int64)
-        distances = np.empty(found.shape)
+        """The neighbours in the first subspace, nearest first.
 
-        def search(rows: slice) -> None:
-            for chunk in self._chunks(rows):
-                outputs = found[chunk], distances[chunk]
-                neighbour_search.search(
-                    self._trees[0], self.prototypes, queries[chunk], True, *outputs
-                )
+        Returns their indices and squared distances, both of shape (n_queries, count).
+        """
+        queries = self._check_queries(queries)
+        indices = np.empty((len(queries), self.count), np.int64)
+        distances = np.empty(indices.shape)
 
-        with one_blas_thread():
-            in_threads(search, len(queries), grain=_THREAD_WORTH // len(self.prototypes) + 1)
-        return found, distances
+        def search(subspaces: slice, batch: slice) -> None:
+            indices[batch], distances[batch] = self._search(subspaces, queries[batch], ranked=True)
+
+        self._in_batches(search, 1, len(queries))
+        return indices, distances
 
     def vote(self, queries: Array, codes: Array) -> Array:
-        """Each subspace's most common code among the neighbours, (queries, subspaces)."""
-        queries = self._checked(queries)
-        votes = np.empty((len(self._trees), len(queries)), codes.dtype)
+        """The most common of the neighbours' `codes`, of shape (n_queries, n_subspaces).
 
-        def search(members: slice, rows: slice) -> None:
-            for chunk in self._chunks(rows):
-                found = np.empty((len(queries[chunk]), self.count), np.int64)
-                inputs = self.prototypes, queries[chunk], False, found, np.empty(found.shape)
-                for member in range(members.start, members.stop):
-                    neighbour_search.search(self._trees[member], *inputs)
-                    votes[member, chunk] = plurality(codes[found])
+        `codes` has each prototype's class as a number from 0. The lowest wins a tie.
+        """
+        queries = self._check_queries(queries)
+        votes = np.empty((len(self.subspaces), len(queries)), codes.dtype)
 
-        grain = _THREAD_WORTH // len(self.prototypes) + 1  # in queries
-        with one_blas_thread():
-            if len(self._trees) == 1:
-                in_threads(partial(search, slice(0, 1)), len(queries), grain=grain)
-            else:
-                on_all_rows = partial(search, rows=slice(0, len(queries)))
-                in_threads(on_all_rows, len(self._trees), grain=grain // max(len(queries), 1) + 1)
+        def search(subspaces: slice, batch: slice) -> None:
+            indices, _ = self._search(subspaces, queries[batch], ranked=False)
+            winners = plurality(codes[indices.reshape(-1, self.count)])
+            votes[subspaces, batch] = winners.reshape(indices.shape[:2])
+
+        self._in_batches(search, len(self.subspaces), len(queries))
         return np.ascontiguousarray(votes.T)
 
-    def only(self, index: int) -> Self:
-        """One of the subspaces. It shares the prototypes."""
-        one = object.__new__(type(self))
-        one.prototypes, one.count = self.prototypes, self.count
-        one.subspaces, one._trees = self.subspaces[[index]], [self._trees[index]]
-        return one
+    def indices(self, queries: Array) -> Array:
+        """The neighbours in every subspace, in any order: (n_subspaces, n_queries, count)."""
+        queries = self._check_queries(queries)
+        indices = np.empty((len(self.subspaces), len(queries), self.count), np.int64)
 
-    def _checked(self, queries: Array) -> Array:
+        def search(subspaces: slice, batch: slice) -> None:
+            indices[subspaces, batch], _ = self._search(subspaces, queries[batch], ranked=False)
+
+        self._in_batches(search, len(self.subspaces), len(queries))
+        return indices
+
+    def only(self, subspace: int) -> Self:
+        """One of the subspaces by itself. It shares the prototypes and the index."""
+        subspace = range(len(self.subspaces))[subspace]  # as in a list, -1 is the last
+        return self._with_index(self._index.part(slice(subspace, subspace + 1)))
+
+    def can_join(self, other: Self) -> bool:
+        """Whether the two have the same prototypes, count and width of subspace."""
+        if self.count != other.count or self.subspaces.shape[1] != other.subspaces.shape[1]:
+            return False
+        prototypes = other.prototypes
+        return self.prototypes is prototypes or np.array_equal(self.prototypes, prototypes)
+
+    def join(self, *others: Self) -> Self:
+        """These subspaces and then the others', so that one call searches them all."""
+        if not all(self.can_join(other) for other in others):
+            raise ValueError("only neighbours with the same prototypes, count and width can join")
+        indexes = [part._index for part in (self, *others)]
+        return self._with_index(neighbour_index.concatenate(indexes))
+
+    def _with_index(self, index: neighbour_index.Index) -> Self:
+        neighbours = object.__new__(type(self))
+        neighbours.prototypes = self.prototypes
+        neighbours.count = self.count
+        neighbours.subspaces = index.columns
+        neighbours._index = index
+        return neighbours
+
+    def _check_queries(self, queries: Array) -> Array:
         if queries.shape[1:] != self.prototypes.shape[1:]:
             raise ValueError(f"expected {self.prototypes.shape[1]} features, not {queries.shape}")
         return np.require(queries, np.float64, ["C", "W"])
 
-    def _chunks(self, rows: slice) -> Sequence[slice]:
-        step = max(_CHUNK // self.subspaces.shape[1], 1)
-        return [slice(at, min(at + step, rows.stop)) for at in range(rows.start, rows.stop, step)]
+    def _search(self, subspaces: slice, queries: Array, *, ranked: bool) -> tuple[Array, Array]:
+        index = self._index.part(subspaces)
+        return neighbour_search.search(index, self.prototypes, queries, self.count, ranked=ranked)
+
+    def _in_batches(
+        self, search: Callable[[slice, slice], None], n_subspaces: int, n_queries: int
+    ) -> None:
+        """Call `search(subspaces, queries)` on slices that cover both, in threads if it helps."""
+        batch_size = max(_VALUES_PER_BATCH // self.subspaces.shape[1], 1)
+        grain = _PAIRS_PER_THREAD // len(self.prototypes) + 1  # in queries
+        all_subspaces, all_queries = slice(0, n_subspaces), slice(0, n_queries)
+        if n_subspaces * n_queries <= min(grain, batch_size):
+            search(all_subspaces, all_queries)
+            return
+        subspaces_per_call = max(min(_QUERIES_PER_CALL, batch_size) // n_queries, 1)
+
+        def search_part(subspaces: slice, queries: slice) -> None:
+            for batch in _split(queries, batch_size):
+                for some_subspaces in _split(subspaces, subspaces_per_call):
+                    search(some_subspaces, batch)
+
+        # A subspace keeps its queries together if it can: the more there are, the more are alike.
+        with one_blas_thread():
+            if n_subspaces == 1:
+                in_threads(lambda part: search_part(all_subspaces, part), n_queries, grain=grain)
+            else:
+                grain = grain // n_queries + 1
+                in_threads(lambda part: search_part(part, all_queries), n_subspaces, grain=grain)
+
+
+def _split(whole: slice, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover `whole`."""
+    starts = range(whole.start, whole.stop, size)
+    return [slice(start, min(start + size, whole.stop)) for start in starts]
 
 
 @kernel
