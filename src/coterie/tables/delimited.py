@@ -1,9 +1,14 @@
-"""CSV and its kin. The first lines show the separator and the width; pyarrow parses the rest."""
+"""Reading CSV, and text that is separated by semicolons, tabs, bars or spaces.
+
+The first rows show the separator and the number of columns. pyarrow then parses the whole text,
+and every cell stays text, as it was written. Finding the header is left to `headers`.
+"""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import islice
 
 import pandas as pd
 import pyarrow as pa
@@ -11,46 +16,77 @@ import pyarrow.csv
 
 from coterie.tables.headers import HEAD, name_key, require_width
 
-_SEPARATORS = "\t;|, "  # a comma may also mark decimals, and a space may be part of a value
+# In order of preference: a comma may also mark decimals, and a space may be part of a value.
+_SEPARATORS = "\t;|, "
+_NO_SEPARATOR = "\x1f"  # a control character, which leaves every line in one piece
 _PREAMBLE = re.compile(r"\A(sep=.)?\s*[\r\n]")  # Excel's hint, and blank lines
+_LINE_END = re.compile(r"\r\n?|\n")
+_BLOCK_SIZE = 2**22  # how much text is parsed at a time, and so the longest row that is safe
 
 
 def read_delimited(text: str, known: Collection[str], every_row: bool) -> pd.DataFrame:
-    """A grid of text, with the header and any titles as its first rows."""
-    preamble = _PREAMBLE.match(text)
-    text = text[preamble.end() if preamble else 0 :].rstrip("\x1a")
-    start = "\n".join(text[: 2**22].splitlines()[:HEAD])
-    separator = max(_SEPARATORS, key=lambda separator: _regularity(start, separator))
-    if every_row and [name_key(start.partition("\n")[0])] == [*map(name_key, known)]:
-        separator = "\x1f"  # a lone column, whose spaces and commas are part of its values
-    quote = _quote(text, separator)
-    if separator == " ":
-        text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text)
-        text = re.sub(rf"({quote}[^{quote}]*{quote})|[ \t]+", lambda own: own[1] or " ", text)
-    elif f"{separator} {quote}" in start:
-        text = text.replace(f"{separator} {quote}", separator + quote)
-    if not (rows := _rows(start, separator, quote)):
+    """Parse text into a grid of cells, whose first rows are the header and any titles above it.
+
+    Parameters
+    ----------
+    text : str
+        The whole file.
+    known : collection of str
+        Names of columns that the file is expected to have.
+    every_row : bool
+        Whether a line with a single cell is an error. Otherwise it is taken for a remark.
+
+    Returns
+    -------
+    DataFrame
+        Its `attrs` hold the "separator", "notes" on the lines that were left out, and the number
+        of "misfits": the lines at the top that had another width than the table.
+    """
+    preamble = match[0] if (match := _PREAMBLE.match(text)) else ""
+    text = text[len(preamble) :].rstrip("\x1a")  # DOS ended its files with this character
+    start = text[:_BLOCK_SIZE]
+    first_line = _LINE_END.split(start, maxsplit=1)[0]
+    if every_row and [name_key(first_line)] == [name_key(name) for name in known]:
+        separator = _NO_SEPARATOR  # the spaces and commas of a lone column are part of its values
+    else:
+        separator = max(_SEPARATORS, key=lambda candidate: _regularity(start, candidate))
+    quote = _quote_character(text, separator)
+    text = _without_padding(text, separator, quote)
+
+    first_rows = _first_rows(start, separator, quote)
+    if not first_rows:
         return pd.DataFrame()
-    require_width(width := _usual_width(rows))
-    above = rows[: [len(row) for row in rows].index(width)]
-    grid, odd_lines = _parse(text, separator, quote, width)
+    width = _usual_width(first_rows)
+    require_width(width)
+    try:
+        grid, odd_lines = _parse(text, separator, quote, width)
+    except pa.ArrowInvalid:
+        _require_closed_quotes(preamble + text, separator, quote)
+        raise
+    if quote in text and _may_have_cells_over_lines(text, quote, len(grid) + len(odd_lines)):
+        _require_closed_quotes(preamble + text, separator, quote)
+
+    misfits = first_rows[: [len(row) for row in first_rows].index(width)]
     notes = []
     for line in odd_lines:
-        if (row := _rows(line, separator, quote)[0]) in above:
+        row = next(iter(_first_rows(line, separator, quote)), [])
+        if row in misfits:
             continue
-        footer = re.search(rf"\n\s*\n{re.escape(line)}\s*\Z", text[-1000:])
-        may_be_row = len(row) > 1 or (every_row and not footer)
+        is_footer = re.search(rf"\n\s*\n{re.escape(line)}\s*\Z", text[-1000:])
+        may_be_row = len(row) > 1 or (every_row and not is_footer)
         if may_be_row and not line.startswith(("#", "```")):
             raise ValueError(f"a row has {len(row)} cells, not {width}: {line[:80]!r}")
         notes.append(f"left out the line {line[:80]!r}: it is no row of the table")
-    grid = _on_top(above, grid) if above else grid
-    grid.attrs = {"separator": separator, "notes": notes, "misfits": len(above)}
+    if misfits:
+        grid = _with_rows_on_top(grid, misfits)
+    grid.attrs = {"separator": separator, "notes": notes, "misfits": len(misfits)}
     return grid
 
 
 def _parse(text: str, separator: str, quote: str, width: int) -> tuple[pd.DataFrame, list[str]]:
-    """The rows that have `width` cells, and the other lines."""
-    names, odd_lines = [str(at) for at in range(width)], []
+    """Return the rows that have `width` cells, and the text of the other lines."""
+    names = [str(position) for position in range(width)]
+    odd_lines = []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         if row.text.strip(f"{separator} \t"):
@@ -59,7 +95,7 @@ def _parse(text: str, separator: str, quote: str, width: int) -> tuple[pd.DataFr
 
     table = pyarrow.csv.read_csv(
         pa.py_buffer((text if text.endswith("\n") else text + "\n").encode()),
-        pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_SIZE),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             quote_char=quote,
@@ -77,40 +113,98 @@ def _parse(text: str, separator: str, quote: str, width: int) -> tuple[pd.DataFr
     return table.to_pandas(), odd_lines
 
 
-def _on_top(above: list[list[str]], grid: pd.DataFrame) -> pd.DataFrame:
-    """The grid under its titles, or under a header of another width."""
+def _with_rows_on_top(grid: pd.DataFrame, rows: list[list[str]]) -> pd.DataFrame:
+    """Put titles, or a header of another width, back above the grid."""
     width = grid.shape[1]
-    if len(above[-1]) == width - 1 > 1 and grid.iloc[:, -1].notna().any():
-        above = [*above[:-1], ["", *above[-1]]]  # R writes no name over its row names
-    padded = [(row + [""] * width)[:width] for row in above]
+    # R writes no name over its row names, so its header is one cell short.
+    if len(rows[-1]) == width - 1 > 1 and grid.iloc[:, -1].notna().any():
+        rows = [*rows[:-1], ["", *rows[-1]]]
+    padded = [(row + [""] * width)[:width] for row in rows]
     return pd.concat([pd.DataFrame(padded, columns=grid.columns, dtype="str"), grid])
 
 
-def _quote(text: str, separator: str) -> str:
-    """Single quotes, if every cell that opens with a quote is enclosed in them."""
-    if "'" not in text or not re.search(rf"'(?<![^{separator}\r\n ]')", text):
-        return '"'
-    enclosed = rf"'(?:[^'\n]|'')*' *(?![^{separator}\r\n])"
-    found = re.findall(rf"(?<![^{separator}\r\n]) *(?:({enclosed})|['\"])", text)
-    return "'" if found and all(found) else '"'
+def _regularity(text: str, separator: str) -> float:
+    """Rate a separator from 0 to 1, by how many of the first rows it cuts into equal widths."""
+    first_lines = "\n".join(islice(_lines(text), HEAD))
+    rows = _first_rows(text, separator, _quote_character(first_lines, separator))
+    if not rows or (width := _usual_width(rows)) == 1:
+        return 0.1 if separator == "," else 0
+    regular = sum(len(row) == width for row in rows) / len(rows)
+    # Among the separators that fit most rows, the order of preference decides.
+    return regular if regular < 0.6 else 1 - _SEPARATORS.index(separator) / 100
 
 
-def _rows(text: str, separator: str, quote: str) -> list[list[str]]:
-    text = text.replace("\t", " ") if separator == " " else text
-    lines = (line.strip(" ") + "\n" for line in text.split("\n"))
-    rows = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
-    return [row for row in rows if any(row)]
+def _first_rows(text: str, separator: str, quote: str) -> list[list[str]]:
+    """Return the cells of the first rows, without the empty rows."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * _BLOCK_SIZE))
+    lines = _lines(text)
+    if separator == " ":
+        lines = (line.replace("\t", " ") for line in lines)
+    rows = csv.reader(
+        (line.strip(" ") + "\n" for line in lines),
+        delimiter=separator,
+        quotechar=quote,
+        skipinitialspace=True,
+    )
+    return [row for row in islice(rows, HEAD) if any(row)]
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Yield the lines. Unlike `str.splitlines`, this breaks none at a form feed or at U+2028."""
+    return (line[1] for line in re.finditer(r"(?!\Z)([^\r\n]*)(?:\r\n?|\n)?", text))
 
 
 def _usual_width(rows: list[list[str]]) -> int:
-    widths = Counter(map(len, reversed(rows)))
-    return max(widths, key=lambda width: (widths[width], width > 1))
+    """Return the commonest number of cells. In a tie the later rows win, since titles are first."""
+    counts = Counter(map(len, reversed(rows)))
+    return max(counts, key=lambda width: (counts[width], width > 1))
 
 
-def _regularity(text: str, separator: str) -> float:
-    """The share of rows that a separator cuts into the usual number of cells, if several."""
-    rows = _rows(text, separator, _quote(text, separator))
-    if not rows or (width := _usual_width(rows)) == 1:
-        return 0.1 if separator == "," else 0
-    share = sum(len(row) == width for row in rows) / len(rows)
-    return share if share < 0.6 else 1 - _SEPARATORS.index(separator) / 100
+def _quote_character(text: str, separator: str) -> str:
+    """Return the single quote if it encloses every cell that opens with a quote of either kind."""
+    opening_apostrophe = rf"'(?:(?<![^{separator}\r\n]')|(?<=[{separator}\r\n ] '))"
+    if "'" not in text or not re.search(opening_apostrophe, text):
+        return '"'
+    enclosed = rf"'(?:[^'\n]|'')*' *(?![^{separator}\r\n])"
+    quoted_cells = re.findall(rf"(?<![^{separator}\r\n]) *(?:({enclosed})|['\"])", text)
+    return "'" if quoted_cells and all(quoted_cells) else '"'
+
+
+def _without_padding(text: str, separator: str, quote: str) -> str:
+    """Remove the spaces that pyarrow would misread. What stands within quotes stays as it is."""
+    quoted_cell = rf"{quote}(?:[^{quote}]++|{quote}{quote})*+{quote}"
+    if separator == " ":  # columns may be aligned with any number of spaces
+        text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text)
+        return re.sub(rf"({quoted_cell})|[ \t]+", lambda match: match[1] or " ", text)
+    if quote not in text or f"{separator} {quote}" not in text:
+        return text
+    # After a space, as in `1, "a, b"`, pyarrow would take the quote for part of the value.
+    padded_cell = rf"(?<![^{separator}\r\n]) *({quoted_cell}) *(?![^{separator}\r\n])"
+    return re.sub(padded_cell, r"\1", text)
+
+
+def _may_have_cells_over_lines(text: str, quote: str, n_rows: int) -> bool:
+    """Tell cheaply whether a quote may run past the end of its line, which most files rule out."""
+    line_end = "\n" if "\n" in text else "\r"
+    last_line = text[text.rfind(line_end, 0, -1) + 1 :]
+    n_lines = text.count(line_end, 0, -1) + 1
+    return n_lines > n_rows or last_line.count(quote) % 2 == 1
+
+
+def _require_closed_quotes(text: str, separator: str, quote: str) -> None:
+    """Refuse a quote that is never closed: it would swallow the rows below it as one cell.
+
+    The next quote in the file doesn't count as closing it, unless a cell ends there.
+    """
+    quoted_cell = (
+        rf"{quote}(?<![^{separator}\r\n]{quote})(?P<content>(?:[^{quote}]++|{quote}{quote})*+)"
+        rf"(?P<closing>{quote}(?P<ends_cell> *(?![^{separator}\r\n]))?)?"
+    )
+    for cell in re.finditer(quoted_cell, text):
+        if cell["ends_cell"] is None and (not cell["closing"] or _LINE_END.search(cell["content"])):
+            number = len(_LINE_END.findall(text, 0, cell.start())) + 1
+            opening = next(_lines(cell[0][:40]))
+            raise ValueError(
+                f"line {number} has a quote that is never closed, at {opening!r}; "
+                "close it or remove it"
+            )
