@@ -70,7 +70,8 @@ def test_every_format_gives_one_table_and_a_row_reads_the_same_anywhere(seed, tm
     for suffix in (".csv", ".xlsx", ".parquet", ".arff"):
         save(table, path := tmp_path / f"t{suffix}")
         read = load_table(path, "outcome")
-        expected = table.drop(columns=["customer_id", "outcome", "day"]).astype({"member": float})
+        expected = table.drop(columns=["customer_id", "outcome"]).astype({"member": float})
+        expected["day"] = (table["day"] - pd.Timestamp(0)).dt.total_seconds()
         pd.testing.assert_frame_equal(read.features, expected)
         assert read.labels.tolist() == table["outcome"].tolist()
         schema = TableSchema.from_dict(json.loads(json.dumps(read.schema.as_dict())))
@@ -84,7 +85,7 @@ def test_every_format_gives_one_table_and_a_row_reads_the_same_anywhere(seed, tm
             pd.testing.assert_frame_equal(schema.transform(rows), expected)
             alone = pd.concat([schema.transform(rows[at : at + 1]) for at in range(9)])
             pd.testing.assert_frame_equal(alone.reset_index(drop=True), expected[:9])
-        pd.testing.assert_frame_equal(schema.transform(schema.example()), schema.example())
+        assert schema.transform(schema.example()).dtypes.equals(expected.dtypes)
 
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.arff", "t.csv"])
@@ -104,7 +105,7 @@ def test_declared_codes_are_categories(name, load):
 def test_the_model_keeps_the_notation(load, predict):
     table = load("n;z;y\n" + "2.500;1,5;a\n980;2,25;b\n" * 9)
     assert table.features["n"][0] == predict(table, "n;z\n2.500;1\n")["n"][0] == 2500
-    assert any("'2.500' as 2500" in note for note in table.notes)
+    assert table.uses[0].note == "read '2.500' as 2500"
     with pytest.raises(ValueError, match="small or large"):
         predict(table, "n,z\n2.500,1\n2.25,1\n")
 
@@ -167,7 +168,7 @@ def test_what_gives_the_row_order_away_is_left_out_unless_kept(name, load):
     columns = {name: GIVE_AWAYS[name], "y": SORTED}
     table = load(columns)
     assert list(table.features) == ["x"]
-    assert repr(name) in table.notes[0]
+    assert (name, "left out") in [use[:2] for use in table.uses]
     assert name in load(columns, keep=[name]).features
     assert name in load(columns, as_given=True).features
 
@@ -200,15 +201,13 @@ def test_measurements_stay(order, seed, load):
 def test_classes_merge_only_as_words_do(values, expected, load):
     table = load({"y": cycle(*values)})
     assert table.labels[: len(values)].tolist() == expected
-    assert len(table.notes) == len(set(values)) - len(set(expected))
+    assert " ".join(table.notes).count(" into ") == len(set(values)) - len(set(expected))
 
 
 def test_merges_and_dropped_rows_are_listed(load):
     columns = {"c": cycle("red", "red", "RED", "blue"), "y": cycle("good", "bad", "NA")}
-    assert load(columns).notes == [
-        "left out 100 rows with no 'y' (written 'NA')",
-        "in column 'c', merged 'RED' into 'red'",
-    ]
+    assert load(columns).notes == ["left out 100 rows with no 'y' (written 'NA')"]
+    assert load(columns).uses[-1] == ("c", "category", "merged 'RED' into 'red'")
     assert load(columns, as_given=True).features["c"].nunique() == 3
 
 
@@ -220,20 +219,8 @@ def test_many_small_classes(load):
     assert len(set(load(f"x,y\n{rows}").labels)) == 24
 
 
-def test_true_reasons(load):
-    notes = load(
-        {"mass": [f"{own} kg" for own in X], "memo": [f"call me at {own}" for own in X]}
-    ).notes
-    assert "units" in notes[0]
-    assert "free text" in notes[1]
-
-
-def test_drop_and_keep_settle_a_code_column(load):
-    columns = {"code": cycle(*range(100, 125), "V45")}
-    with pytest.raises(ValueError, match=r"'V45'.*--keep"):
-        load(columns)
-    assert load(columns, keep=["code"]).features["code"].nunique() == 26
-    assert list(load(columns, drop=["CODE"]).features) == ["x"]
+def test_a_column_is_dropped_whatever_its_case(load):
+    assert list(load({"code": cycle(1, 2)}, drop=["CODE"]).features) == ["x"]
 
 
 def test_single_quotes(load):
@@ -261,24 +248,17 @@ def test_a_named_index_is_a_column(tmp_path):
     assert load_table(tmp_path / "t.parquet", "y").labels.tolist() == MIXED.tolist()
 
 
-def test_limits_are_met_at_once(load, monkeypatch):
-    with pytest.raises(ValueError, match="'depth' holds infinite or huge"):
-        load({"depth": np.r_[X[1:], -3.4028235e38]})
-    monkeypatch.setattr("coterie.tables.encoding.MAX_CELLS", ROWS * 20)
-    with pytest.raises(ValueError, match="one-hot"):
-        load({"c": cycle(*"abcdefghijklmnopqrstuvwxyz")})
-
-
 def test_groups_times_and_weights(load):
     columns = {"patient_id": np.arange(ROWS) % 60, "seen": DAYS.strftime("%d/%m/%Y"), "w": X**2}
     hints = load(columns).hints
     assert ["--group patient_id" in hints[0], "--time seen" in hints[1]] == [True, True]
     table = load(columns, group="patient_id", time="seen", weight="w")
-    assert (list(table.features), table.hints) == (["x"], [])
+    assert (list(table.features), table.hints) == (["x", "seen"], [])
     assert (table.groups == columns["patient_id"]).all()
     assert (np.diff(table.times) == 86400).all()
     np.testing.assert_allclose(table.weights, X**2)
-    assert (load(columns, time="seen", keep=["seen"]).features["seen"] == table.times).all()
+    assert (table.features["seen"] == table.times).all()
+    assert "seen" not in load(columns, time="seen", drop=["seen"]).features
     with pytest.raises(ValueError, match="day or the month first"):
         load({"seen": cycle("01/02/2024", "03/02/2024")}, time="seen")
     with pytest.raises(ValueError, match="0 or more"):

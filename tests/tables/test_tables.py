@@ -34,9 +34,6 @@ SPELLINGS = {
     "euros": formatted("{:,.2f} €", ".,").to_csv(index=False, sep=";", decimal=",").encode(),
     "dashes for missing": TABLE.to_csv(index=False, na_rep="-").encode(),
     "mixed case": CSV.replace("stays", "Stays", 3).replace("basic", "BASIC ", 2).encode(),
-    "dates": TABLE.assign(joined=[f"{1 + at % 28}/3/2021" for at in range(150)])
-    .to_csv(index=False)
-    .encode(),
     "repeated header": (TABLE[:70].to_csv(index=False) + TABLE[70:].to_csv(index=False)).encode(),
 }
 
@@ -107,15 +104,13 @@ def test_uci_tables(name, target, shape, classes):
         (CSV, "customer_id", "like an id"),
         (TABLE.assign(outcome="stays").to_csv(), "outcome", "single class"),
         (CSV + "1,2,3,pro,stays,extra\n", "outcome", "6 cells, not 5"),
-        (CSV + "1,12o.5,3,pro,stays\n", "outcome", "'spend' holds numbers, but also '12o.5'"),
-        (CSV + "1,inf,3,pro,stays\n", "outcome", "infinite"),
         (CSV.replace("visits", "plan", 1), "outcome", "several columns named 'plan'"),
         ("x;y\n1,234;a\n987;b\n", "y", "decimals or thousands"),
         ("", "y", "no rows"),
         ("x,y\n", "y", "no rows"),
         ("\0\1\2\0\377" * 9, "y", "not text"),
     ],
-    ids=range(12),
+    ids=range(10),
 )
 def test_the_cause_is_named(text, target, message, tmp_path):
     (tmp_path / "t.csv").write_text(text, "utf-8")

@@ -18,6 +18,10 @@ import numpy as np
 OURS = {
     "DigitEncoder": "images.encoding.DigitEncoder",
     "TableEncoder": "tables.encoding.TableEncoder",
+    "FeatureEncoder": "tables.features.FeatureEncoder",
+    "CategoryTable": "tables.categories.CategoryTable",
+    "TextScorer": "tables.text.TextScorer",
+    "MemberInputs": "tables.inputs.MemberInputs",
     "TableSchema": "tables.schema.TableSchema",
     "AutoRule": "fusion.auto.Auto",
     "Options": "fusion.base.Options",

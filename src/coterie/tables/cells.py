@@ -1,4 +1,4 @@
-"""What one cell means: text, a number in either notation, a date, or nothing.
+"""What one cell means: text, a number in either notation, a quantity, a date, or nothing.
 
 Each reader takes a single cell, so a row never depends on the rows around it.
 """
@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import dateutil.parser
@@ -16,6 +16,8 @@ import pandas as pd
 
 MISSING = {"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"}
 DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d\d")
+# Dates that are written as a count: the seconds in one step, and the time of step 0.
+SERIAL_DATES = {"days": (86_400, -25_569 * 86_400), "seconds": (1, 0), "milliseconds": (1e-3, 0)}
 
 # Among text these may be real values, such as the class "-".
 _NO_NUMBER = re.compile(r"--?|[.\u2013\u2014]|na|none|null|missing|unknown|#[a-z/0]+[!?]?")
@@ -27,6 +29,13 @@ _NOTATIONS = {
     )
     for mark, group in (".,", ",.")
 }
+_LEADING_NUMBER = re.compile(
+    r"[<>=~\u2264\u2265\[(\s$\u20ac\u00a3]*(-?\d{1,30}(,\d{3}(?!\d))*(\.\d+)?)", re.ASCII
+)
+_AMOUNT = re.compile(r"([+-]?\d[\d.,]*+) ?((?:[^\W\d_]|\u00b0)[^\d\s+-]*+(?: [^\W\d]++)?+|)")
+_AMOUNTS = re.compile(rf"{_AMOUNT.pattern}(?: ?(?=\d){_AMOUNT.pattern}){{0,2}}")
+_CURRENCY_FIRST = re.compile(r"^(USD|EUR|GBP|CHF|CAD|AUD|INR|JPY|Rs\.?|R\$|kr\.?|\u20b9) ?(\d.*)")
+_DURATION = re.compile(r"-?\d{1,5} days?,? \+?\d\d?:\d\d:\d\d(\.\d+)?")  # as pandas writes it
 _TRUTH = {"true": "1", "false": "0"}
 _FEW_ROWS = 32  # up to here, plain lists are quicker than pandas
 
@@ -71,18 +80,65 @@ def number_of(cell: Any, marks: str = ".,") -> float | None:
     return None
 
 
-def seconds_of(cell: Any, day_first: bool) -> float | None:
-    """A date as seconds since 1970; NaN if missing, None if no date."""
+def leading_number(cell: Any) -> float:
+    """The number that a cell starts with: 20 for ">20", 98117 for "98117-1234"; else NaN."""
+    found = _LEADING_NUMBER.match(written(cell))
+    return float(found[1].replace(",", "")) if found else np.nan
+
+
+def amounts_of(cell: Any) -> list[tuple[str, str]] | None:
+    """A cell's numbers as written, each with its unit; None if it holds anything else.
+
+    "1h 30min" has two amounts, "EUR 5" has one, and so has "5", whose unit is "".
+    """
+    text = written(cell).strip()
+    if isinstance(cell, timedelta) or _DURATION.fullmatch(text):
+        return [(f"{pd.Timedelta(cell).total_seconds():.6f}", "s")]
+    text = _CURRENCY_FIRST.sub(r"\2 \1", text_of(text)).lstrip("$\u20ac\u00a3\u00a5")
+    if not _AMOUNTS.fullmatch(text):
+        return None
+    return [(number, unit.lower().rstrip(".")) for number, unit in _AMOUNT.findall(text)]
+
+
+def quantity_of(cell: Any, units: dict[str, float], marks: str = ".,") -> float | None:
+    """A cell's amounts, each times its unit's factor; NaN if missing, None if no quantity."""
+    if (plain := number_of(cell, marks)) is not None:
+        return plain
+    if (amounts := amounts_of(cell)) is None:
+        return None
+    total = 0.0
+    for number, unit in amounts:
+        if unit not in units or (value := number_of(number, marks)) is None:
+            return None
+        total += value * units[unit]
+    return total
+
+
+def seconds_of(cell: Any, day_first: bool, layout: str | None = None) -> float | None:
+    """A date as seconds since 1970; NaN if missing, None if no date.
+
+    The `layout` is tried first. It is a format of `strptime`, or a key of `SERIAL_DATES`.
+    """
     if (text := text_of(cell)) in MISSING:
         return np.nan
+    if layout in SERIAL_DATES and (count := number_of(text)) is not None:
+        step, origin = SERIAL_DATES[layout]
+        return count * step + origin
+    if layout:
+        with suppress(ValueError):
+            return _timestamp(datetime.strptime(text, layout))
     day_first = day_first and bool(DAY_AND_MONTH.match(text))
     with suppress(ValueError, OverflowError):
         try:
             date = datetime.fromisoformat(text)  # a hundred times quicker, where it applies
         except ValueError:
             date = dateutil.parser.parse(text, default=datetime(2000, 1, 1), dayfirst=day_first)
-        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+        return _timestamp(date)
     return None
+
+
+def _timestamp(date: datetime) -> float:
+    return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
 
 
 def frame_of(rows: Any) -> pd.DataFrame:

@@ -1,4 +1,8 @@
-"""Users' data to the standardised numbers that members and distances need."""
+"""Any table as one matrix of standardised numbers, without a look at the classes.
+
+Fusion rules measure distances between rows with it, and models that were saved in formats 1 and 2
+read their rows through it. The members of a table's pool use `features` and `inputs`.
+"""
 
 from typing import Any, Self
 
@@ -9,10 +13,10 @@ from sklearn.preprocessing import StandardScaler
 
 from coterie.core import Array
 from coterie.tables.cells import columns_of, each, frame_of, written
+from coterie.tables.columns import MAX_NUMBER
 
 MAX_CATEGORIES = 32  # per text column; rarer values are coded like unseen ones, as all zeros
 MAX_CELLS = 2**28
-MAX_NUMBER = 1e38  # trees compute in single precision
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 
@@ -20,8 +24,20 @@ _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Fills missing numbers with the median, one-hot codes text, and standardises.
 
-    The numbers come first in the output. `categories_` has a mapping for each text column, from
-    a value to its output column. Columns with names are found by name.
+    The numbers come first in the output. Columns with names are found by name.
+
+    Attributes
+    ----------
+    names_ : list of str or None
+        The columns' names, if they had any.
+    numeric_ : array of bool
+        Which columns hold numbers.
+    medians_ : array
+        What fills the gaps of each of those.
+    categories_ : list of dict
+        For each text column, the output column of each value.
+    means_, scales_ : array
+        What standardises each output column.
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -39,7 +55,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.categories_.append({value: width + at for at, value in enumerate(common)})
             width += len(common)
         if self.categories_:
-            require_room(len(table), width)
+            _require_width(len(table), width)
         scaler = StandardScaler().fit(self._filled(table, width))
         self.means_, self.scales_ = scaler.mean_, scaler.scale_
         return self
@@ -52,7 +68,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _filled(self, table: Any, width: int) -> Array:
         names = table.columns.tolist() if isinstance(table, pd.DataFrame) else []
-        if self.names_ and names != self.names_ and any(isinstance(own, str) for own in names):
+        if self.names_ and names != self.names_ and any(isinstance(name, str) for name in names):
             if absent := [name for name in self.names_ if name not in names]:
                 raise ValueError(f"the data lacks these columns: {', '.join(absent)}")
             table = table[self.names_]
@@ -66,7 +82,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 numbers[:, at] = _floats(cells[place])
         else:
             numbers[:] = numbers_of(table, self.numeric_)
-        require_moderate(numbers, np.array(self.names_ or range(table.shape[1]))[self.numeric_])
+        _require_moderate(numbers, np.array(self.names_ or range(table.shape[1]))[self.numeric_])
         np.copyto(numbers, self.medians_, where=np.isnan(numbers))
         if self.categories_:
             texts = zip(np.flatnonzero(~self.numeric_), self.categories_, strict=True)
@@ -85,7 +101,7 @@ def _places(column: Any, known: dict[str, int]) -> Array:
     return each(column, lambda cell: known.get(written(cell), -1), np.int32)
 
 
-def require_moderate(numbers: Array, names: Any) -> None:
+def _require_moderate(numbers: Array, names: Any) -> None:
     """Refuse infinite or huge values in a table of numbers with the given column names."""
     if (huge := np.abs(numbers) >= MAX_NUMBER).any():
         row, at = np.argwhere(huge)[0]
@@ -95,7 +111,7 @@ def require_moderate(numbers: Array, names: Any) -> None:
         )
 
 
-def require_room(rows: int, width: int) -> None:
+def _require_width(rows: int, width: int) -> None:
     if rows * width > MAX_CELLS:
         raise ValueError(
             f"with its text one-hot coded, the table has {rows:,} rows of {width:,} columns; the "

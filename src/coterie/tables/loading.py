@@ -1,47 +1,67 @@
-"""A user's table as features and classes."""
+"""A user's table as features and classes, with an account of what became of each column."""
 
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from coterie.core import Array
 from coterie.core.sources import SCIKIT_LEARN_TABLES, locate
-from coterie.tables.cells import number_of, text_of, written
-from coterie.tables.columns import Column, categories, date_column, read_column, read_numbers
-from coterie.tables.encoding import MAX_CATEGORIES, require_moderate, require_room
+from coterie.tables import kinds
+from coterie.tables.cells import number_of, written
+from coterie.tables.columns import find_numbers, read_column
 from coterie.tables.files import read_cells
 from coterie.tables.headers import find_column
+from coterie.tables.kinds import MANY_VALUES, Reading, sample_of
 from coterie.tables.roles import read_groups, read_labels, read_times, read_weights
-from coterie.tables.schema import TableSchema
-from coterie.tables.screening import holds_dates, judge, named_id, sample_of, sorted_by_class
+from coterie.tables.schema import TableSchema, with_examples
+from coterie.tables.screening import named_id, reason_to_leave_out, sorted_by_class, split_hints
+
+# The kinds of column, as the user is told them.
+KIND_NAMES = {
+    "number": "number",
+    "code": "whole number, also tried as a code",
+    "quantity": "number with a unit",
+    "mixed": "numbers mixed with codes",
+    "category": "category",
+    "date": "date",
+    "text": "free text",
+}
+GIVEN_TEXT = "text"  # which trained models read in their own way
+LEFT_OUT = "left out"
 
 _PADDED = re.compile(r"0\d+")
-_DATE_HINT = (
-    "Column {0!r} holds dates. If the model is for later rows, score it on later rows: --time {1}"
-)
-_GROUP_HINT = (
-    "Rows share values of column {0!r}, as those of one customer or patient would. "
-    "If the model is for new ones, score it on new ones: --group {1}"
-)
+_NAMES_SHOWN = 40  # on a line, besides those with a note
+
+
+class ColumnUse(NamedTuple):
+    """What one column was taken for."""
+
+    name: str
+    use: str  # one of `KIND_NAMES`' values, or target, group, time, weight, or left out
+    note: str  # why it was left out, or what was merged or guessed; often empty
 
 
 @dataclass
 class Table:
+    """A table that is ready to learn from."""
+
     features: pd.DataFrame  # floats and text
     labels: Array
     columns: list[str]  # all of the file's, in order
     target: str
-    notes: list[str]  # on what was left out, merged or guessed
+    notes: list[str]  # on lines and rows that were left out, and on the classes and groups
     hints: list[str]  # on columns that may make a score on random rows too good
     schema: TableSchema  # reads new rows in the same way
     groups: Array | None = None
     times: Array | None = None
     weights: Array | None = None
+    uses: tuple[ColumnUse, ...] = ()  # one for each of `columns`
 
 
 def load_table(
@@ -58,9 +78,29 @@ def load_table(
 ) -> Table:
     """Read a file or a named table, and decide what each column is.
 
-    Rows without a class are left out, and so are ids, dates and constant columns; `drop` and
-    `keep` overrule that. The `group`, `time` and `weight` columns are no features unless kept.
-    `as_given` is for models that are trained already: it leaves out and merges nothing unasked.
+    Rows without a class are left out, and so are ids, counters and constant columns.
+
+    Parameters
+    ----------
+    source : str or Path
+        A file, or the name of one of scikit-learn's tables.
+    target : str or None
+        The column of classes. Only scikit-learn's tables need none.
+    header : bool, optional
+        Whether the first row names the columns. By default the file shows it.
+    drop : collection of str
+        Columns to leave out.
+    keep : collection of str
+        Columns to learn from, whatever they look like and whatever other role they have.
+    group : str, optional
+        The column whose rows must stay together in a split. It is no feature.
+    time : str, optional
+        The column that orders the rows. If it holds dates, it is a feature too.
+    weight : str, optional
+        The column that says how much each row counts. It is no feature.
+    as_given : bool
+        For models that are trained already: columns are numbers or text, as pandas reads them,
+        and nothing is left out or merged unasked.
     """
     cells, target = _cells(str(source), target, header)
     columns, notes = list(cells.columns), list(cells.attrs["notes"])
@@ -68,36 +108,78 @@ def load_table(
     if as_given and labels.dtype.kind == "U" and set(np.unique(labels)) == {"False", "True"}:
         labels = labels == "True"  # as pandas gave them to those models
     cells = cells if labelled.all() else cells[labelled].reset_index(drop=True)
-    group, time, weight = (own and find_column(cells, own) for own in (group, time, weight))
+    group, time, weight = (name and find_column(cells, name) for name in (group, time, weight))
     drop, keep = ({find_column(cells, name) for name in names} for names in (drop, keep))
     if target in {*drop, *keep, group, time, weight}:
         raise ValueError(f"column {target!r} is the target, and can't have another role")
     if both := sorted(drop & keep):
         raise ValueError(f"column {both[0]!r} is both dropped and kept")
-    unused = {group: "it is the group", time: "it is the time", weight: "it is the weight"}
-    unused |= dict.fromkeys(drop, "you dropped it")
-    unused = {name: unused[name] for name in columns if name in unused and name not in keep}
-    notes += [f"left out column {name!r}: {reason}" for name, reason in unused.items()]
-    hints: list[str] = []
-    names = [name for name in columns if name != target and name not in unused]
-    found = _features(cells, names, labels, keep, as_given, notes, hints)
-    if not found:
-        raise ValueError(f"{source} has no usable column beside the target: {'; '.join(notes)}")
-    if not as_given and any("values" in how for how, _ in found):
-        widths = (min(len(how.get("values", "1")), MAX_CATEGORIES) for how, _ in found)
-        require_room(len(cells), sum(widths))
+    roles = {time: "time", group: "group", weight: "weight", target: "target"}
+    names = [name for name in columns if name in keep or not (name in roles or name in drop)]
+    if (
+        time
+        and time not in {*names, *drop}
+        and not as_given
+        and kinds.as_dates(time, cells[time][:999])
+    ):
+        names = sorted([*names, time], key=columns.index)
+    readings = _as_given(cells, names, keep) if as_given else _readings(cells, names, keep)
+    reasons = {name: "you dropped it" for name in drop if name not in roles}
+    if not as_given and "curated" not in cells.attrs:
+        reasons |= _screened(readings, labels, keep, cells.attrs["header"])
+    used = {name: reading for name, reading in readings.items() if name not in reasons}
+    kind_names = KIND_NAMES | {"text": GIVEN_TEXT} if as_given else KIND_NAMES
+    uses = tuple(
+        _use(name, roles.get(name), used.get(name), reasons.get(name, ""), kind_names)
+        for name in columns
+    )
+    if not used:
+        described = "; ".join(describe_columns(uses))
+        raise ValueError(f"{source} has no usable column beside the target. {described}")
+    features = pd.DataFrame({name: reading.values for name, reading in used.items()}, copy=False)
+    described_features = with_examples([reading.how for reading in used.values()], features)
     return Table(
-        pd.DataFrame({how["name"]: values for how, values in found}, copy=False),
+        features,
         labels,
         columns,
         target,
         notes,
-        [] if group or time else hints,
-        TableSchema(columns, target, [how for how, _ in found], cells.attrs["header"]),
+        [] if group or time else split_hints(readings, labels),
+        TableSchema(columns, target, described_features, cells.attrs["header"]),
         read_groups(cells[group], notes) if group else None,
         read_times(cells[time], notes) if time else None,
         read_weights(cells, weight) if weight else None,
+        uses,
     )
+
+
+def describe_columns(uses: Iterable[ColumnUse]) -> list[str]:
+    """A line for each use, with its columns and their notes, as a terminal shows them."""
+    by_use: dict[str, list[tuple[str, str]]] = {}
+    for name, use, note in uses:
+        by_use.setdefault(use, []).append((name, note))
+    lines = []
+    for use in ("target", "group", "time", "weight", *KIND_NAMES.values(), GIVEN_TEXT, LEFT_OUT):
+        if columns := by_use.get(use):
+            shown = [
+                f"{name} ({note})" if note else name
+                for at, (name, note) in enumerate(columns)
+                if note or at < _NAMES_SHOWN
+            ]
+            if len(shown) < len(columns):
+                shown.append(f"and {len(columns) - len(shown):,} more")
+            lines.append(f"{use}: {', '.join(shown)}")
+    return lines
+
+
+def _use(
+    name: str, role: str | None, reading: Reading | None, reason: str, kind_names: dict[str, str]
+) -> ColumnUse:
+    if reading is None:
+        return ColumnUse(name, role, "") if role else ColumnUse(name, LEFT_OUT, reason)
+    kind = kind_names[reading.how["kind"]]
+    remarks = [f"also a feature: {kind}", *reading.remarks] if role else reading.remarks
+    return ColumnUse(name, role or kind, "; ".join(remarks))
 
 
 def _cells(source: str, target: str | None, header: bool | None) -> tuple[pd.DataFrame, str]:
@@ -115,67 +197,59 @@ def _cells(source: str, target: str | None, header: bool | None) -> tuple[pd.Dat
     return cells, find_column(cells, target)
 
 
-def _features(
-    cells: pd.DataFrame,
-    names: list[str],
-    labels: Array,
-    keep: Collection[str],
-    as_given: bool,
-    notes: list[str],
-    hints: list[str],
-) -> list[tuple[Column, Array]]:
-    """Each column that a model should learn from: how it is read, and its values."""
-    attrs, by_class, found = cells.attrs, sorted_by_class(labels), []
-    codes = (
-        _given_text(cells, names, keep, notes) if as_given else _declared_codes(cells, names, notes)
-    )
-    numbers = read_numbers(cells, notes, skip={*cells.columns.difference(names), *codes})
+def _readings(cells: pd.DataFrame, names: list[str], keep: Collection[str]) -> dict[str, Reading]:
+    """Each column, read as the first kind that fits it."""
+    codes, remarks = _declared_codes(cells, names)
+    numbers, number_remarks = find_numbers(cells, skip={*cells.columns.difference(names), *codes})
+    readings = {}
     for name in names:
-        how, values = numbers.get(name, ({"name": name, "kind": "text"}, None))
-        column = cells[name] if values is None else values
-        reason, is_group = judge(name, column, by_class, name == "0" and not attrs["header"])
-        hint = _GROUP_HINT if is_group else ""
-        if dates := holds_dates(name, column):
-            reason, hint = "it holds dates", _DATE_HINT
-        if hint:
-            hints.append(hint.format(name, shlex.quote(name)))
-        settled = dates or as_given or name in keep or name in codes
-        if values is None and not (settled or named_id(name)):
-            _refuse_stray_words(name, column)
-        if reason and not (as_given or name in keep or "curated" in attrs):
-            notes.append(f"left out column {name!r}: {reason}")
-            continue
-        if values is None:
-            if not as_given:
-                how = date_column(name, column) if dates else categories(name, column, notes)
-            elif column.dtype == "category":
-                how = {**how, "categories": [*map(written, cells[name].cat.categories)]}
-            values = read_column(how, column)
-        if values.dtype.kind == "f" and not as_given:
-            require_moderate(values[:, None], [name])
-        if len(present := np.flatnonzero(pd.notna(values[:1000]))) and how["kind"] != "date":
-            how["example"] = np.asarray(values[present[:1]]).item()
-        found.append((how, values))
-    return found
+        column = cells[name]
+        if name in numbers:
+            how, values = numbers[name]
+            may_be_date = not values[0] < 30_000  # which spares most columns the closer look
+            reading = (may_be_date and kinds.as_dates(name, column)) or kinds.as_numbers(
+                how, values, _is_labelled_code(name, column)
+            )
+        elif name in codes or column.dtype == "category":
+            reading = (
+                kinds.as_dates(name, column)
+                or kinds.as_text(name, column)
+                or kinds.as_categories(name, column)
+            )
+        else:
+            reading = (
+                kinds.as_dates(name, column)
+                or kinds.as_quantities(name, column)
+                or kinds.as_mixed(name, column)
+                or kinds.as_text(name, column, however_short=name in keep or len(names) == 1)
+                or kinds.as_categories(name, column)
+            )
+        reading.remarks += [*remarks.get(name, []), *number_remarks.get(name, [])]
+        readings[name] = reading
+    return readings
 
 
-def _given_text(
-    cells: pd.DataFrame, names: list[str], keep: Collection[str], notes: list[str]
-) -> list[str]:
-    """The columns that trained models get as text or categories, whatever they look like."""
-    if "separator" not in cells.attrs:
-        return [name for name in names if cells[name].dtype in ("str", "category")]
-    padded = [name for name in names if any(map(_PADDED.fullmatch, sample_of(cells[name])))]
-    notes += [
-        f"column {name!r} has codes with leading zeros. If they are all numbers, the models get "
-        f"numbers, as from pandas.read_csv; for text, add --keep {shlex.quote(name)}"
-        for name in padded
+def _is_labelled_code(name: str, column: pd.Series) -> bool:
+    """Whether a name such as "area_id", or a value such as 007, marks numbers as codes."""
+    return named_id(name) or any(map(_PADDED.fullmatch, sample_of(column[:100])))
+
+
+def _screened(
+    readings: dict[str, Reading], labels: Array, keep: Collection[str], has_header: bool
+) -> dict[str, str]:
+    """The columns that no model should learn from, with the reasons."""
+    by_class = sorted_by_class(labels)
+    reasons = {
+        name: reason_to_leave_out(reading, by_class, unnamed=name == "0" and not has_header)
+        for name, reading in readings.items()
         if name not in keep
-    ]
-    return [name for name in padded if name in keep]
+    }
+    return {name: reason for name, reason in reasons.items() if reason}
 
 
-def _declared_codes(cells: pd.DataFrame, names: list[str], notes: list[str]) -> list[str]:
+def _declared_codes(
+    cells: pd.DataFrame, names: list[str]
+) -> tuple[list[str], dict[str, list[str]]]:
     """The columns that a typed file declares as text or categories, though they look numeric."""
     codes = []
     for name in names if "separator" not in cells.attrs else ():
@@ -183,22 +257,34 @@ def _declared_codes(cells: pd.DataFrame, names: list[str], notes: list[str]) -> 
         if any(map(str.isdigit, "".join(sample))) and None not in map(number_of, sample):
             codes.append(name)
     texts = [name for name in codes if cells[name].dtype == "str"]
-    # A file that stores even measurements as text declares nothing by it.
-    many = [cells[name] for name in texts if cells[name].nunique() > MAX_CATEGORIES]
-    careless = any(not column.str.match(r"0\d").any() for column in many)  # 007 is a code
-    kind = "numbers" if careless else "categories"
-    notes += [f"column {name!r} has numbers stored as text; read them as {kind}" for name in texts]
-    return [name for name in codes if not (careless and name in texts)]
+    # A file that stores even measurements as text declares nothing by it. But 007 is a code.
+    varied = [cells[name] for name in texts if cells[name].nunique() > MANY_VALUES]
+    if any(not column.str.match(r"0\d").any() for column in varied):
+        codes = [name for name in codes if name not in texts]
+    return codes, {name: ["numbers stored as text"] for name in texts}
 
 
-def _refuse_stray_words(name: str, column: pd.Series) -> None:
-    """Many numbers and a few words are a typing error or a code, and only the user knows which."""
-    sample = [number_of(text) is not None for text in sample_of(column)]
-    if column.dtype != "category" and sum(sample) > max(10, 0.8 * len(sample)):
-        word = next((cell for cell in column.unique() if number_of(cell) is None), None)
-        if word is None:
-            raise ValueError(f"column {name!r} mixes decimal points and decimal commas")
-        raise ValueError(
-            f"column {name!r} holds numbers, but also {text_of(word)!r}; fix or empty that "
-            "cell, or name the column in --keep to use it as categories, or in --drop"
-        )
+def _as_given(cells: pd.DataFrame, names: list[str], keep: Collection[str]) -> dict[str, Reading]:
+    """Each column as numbers or as text, which is how pandas gave it to a trained model."""
+    if "separator" in cells.attrs:
+        padded = [name for name in names if any(map(_PADDED.fullmatch, sample_of(cells[name])))]
+        texts = [name for name in padded if name in keep]
+    else:
+        padded = []
+        texts = [name for name in names if cells[name].dtype in ("str", "category")]
+    numbers, remarks = find_numbers(cells, skip={*cells.columns.difference(names), *texts})
+    readings = {}
+    for name in names:
+        if name in numbers:
+            readings[name] = Reading(*numbers[name], remarks.get(name, []))
+            if name in padded:
+                readings[name].remarks.append(
+                    "its leading zeros are lost, as in pandas.read_csv; for text, add "
+                    f"--keep {shlex.quote(name)}"
+                )
+            continue
+        how: dict[str, object] = {"name": name, "kind": "text"}
+        if cells[name].dtype == "category":
+            how["categories"] = [*map(written, cells[name].cat.categories)]
+        readings[name] = Reading(how, read_column(how, cells[name]))
+    return readings

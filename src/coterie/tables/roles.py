@@ -1,6 +1,7 @@
 """The columns that are no features: the classes, and the rows' groups, times and weights."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,8 @@ import pandas as pd
 from coterie.core import Array
 from coterie.core.labels import MAX_CLASSES
 from coterie.tables.cells import MISSING, each, number_of, text_of
-from coterie.tables.columns import categories, date_column, quoted, read_column, read_numbers
-from coterie.tables.screening import holds_dates
+from coterie.tables.columns import find_categories, quoted, read_column, read_numbers
+from coterie.tables.kinds import as_dates
 
 _WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,17})")
 
@@ -20,8 +21,9 @@ def read_labels(column: pd.Series, notes: list[str], merge: bool = True) -> tupl
     if all(number_of(cell) is not None for cell in column.unique()):  # 1.0 is the class 1
         plain = each(column, lambda cell: re.sub(r"(?<=\d)[.,]0+$", "", text_of(cell)), "str")
         column = pd.Series(plain)
-    codes, found = pd.factorize(read_column(categories(name, column, notes, merge), column))
-    classes, labelled = found.tolist(), codes >= 0
+    codes, found = _factorized(name, column, notes, merge)
+    classes = found.tolist()
+    labelled = codes >= 0
     if not labelled.all():
         marks = {*map(text_of, column[~labelled].unique())} - {""}
         written = f" (written {quoted(marks)})" if marks else ""
@@ -31,8 +33,16 @@ def read_labels(column: pd.Series, notes: list[str], merge: bool = True) -> tupl
     return np.array([*map(int, classes)] if whole else classes)[codes[labelled]], labelled
 
 
+def _factorized(name: str, column: pd.Series, notes: list[str], merge: bool = True) -> Any:
+    """A code for each row, or -1 for a gap, and the values that the codes stand for."""
+    how, remarks = find_categories(name, column, merge)
+    notes += [f"in column {name!r}, {remark}" for remark in remarks]
+    return pd.factorize(read_column(how, column))
+
+
 def _require_classes(name: str, classes: list[str], sizes: Array) -> None:
-    count, rows = len(classes), sizes.sum()
+    count = len(classes)
+    rows = sizes.sum()
     if count < 2:
         found = f"a single class, {classes[0]}" if classes else "no values"
         raise ValueError(f"the target {name!r} has {found}; at least two classes are needed")
@@ -51,7 +61,7 @@ def _require_classes(name: str, classes: list[str], sizes: Array) -> None:
 
 def read_groups(column: pd.Series, notes: list[str]) -> Array:
     """A code for each row's group. A row without one is a group of its own."""
-    codes, _ = pd.factorize(read_column(categories(str(column.name), column, notes), column))
+    codes, _ = _factorized(str(column.name), column, notes)
     if lone := int((codes < 0).sum()):
         notes.append(f"took each of {lone:,} rows with no {column.name!r} for a group of its own")
         codes[codes < 0] = codes.max() + 1 + np.arange(lone)
@@ -61,12 +71,12 @@ def read_groups(column: pd.Series, notes: list[str]) -> Array:
 def read_times(column: pd.Series, notes: list[str]) -> Array:
     """Numbers that sort as the column's dates or numbers do."""
     name = str(column.name)
-    if numbers := read_numbers(column.to_frame(), notes):
+    if dates := as_dates(name, column, strict=True):
+        times = dates.values
+    elif numbers := read_numbers(column.to_frame(), notes):
         times = numbers[name][1]
-    elif holds_dates(name, column):
-        times = read_column(date_column(name, column), column)
     else:
-        odd = next(own for own in map(text_of, column) if own not in MISSING)
+        odd = next(text for text in map(text_of, column) if text not in MISSING)
         raise ValueError(f"the time {name!r} should hold dates or numbers, but has {odd!r}")
     if missing := int((~np.isfinite(times)).sum()):
         raise ValueError(f"the time {name!r} is missing in {missing:,} rows; fill or remove them")
