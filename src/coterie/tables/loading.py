@@ -69,6 +69,7 @@ def load_table(
     target: str | None,
     header: bool | None = None,
     *,
+    sheet: str | None = None,
     drop: Collection[str] = (),
     keep: Collection[str] = (),
     group: str | None = None,
@@ -88,6 +89,8 @@ def load_table(
         The column of classes. Only scikit-learn's tables need none.
     header : bool, optional
         Whether the first row names the columns. By default the file shows it.
+    sheet : str, optional
+        The sheet of a workbook. By default, the one that has the target in its header.
     drop : collection of str
         Columns to leave out.
     keep : collection of str
@@ -102,7 +105,7 @@ def load_table(
         For models that are trained already: columns are numbers or text, as pandas reads them,
         and nothing is left out or merged unasked.
     """
-    cells, target = _cells(str(source), target, header)
+    cells, target = _cells(str(source), target, header, sheet)
     columns, notes = list(cells.columns), list(cells.attrs["notes"])
     labels, labelled = read_labels(cells[target], notes, merge=not as_given)
     if as_given and labels.dtype.kind == "U" and set(np.unique(labels)) == {"False", "True"}:
@@ -182,7 +185,9 @@ def _use(
     return ColumnUse(name, role or kind, "; ".join(remarks))
 
 
-def _cells(source: str, target: str | None, header: bool | None) -> tuple[pd.DataFrame, str]:
+def _cells(
+    source: str, target: str | None, header: bool | None, sheet: str | None
+) -> tuple[pd.DataFrame, str]:
     if source in SCIKIT_LEARN_TABLES:
         from sklearn import datasets
 
@@ -193,7 +198,7 @@ def _cells(source: str, target: str | None, header: bool | None) -> tuple[pd.Dat
         raise ValueError(
             f"name the class column of {source} with --target, or target in the settings"
         )
-    cells = read_cells(locate(source), [target], header)
+    cells = read_cells(locate(source), [target], header, sheet=sheet)
     return cells, find_column(cells, target)
 
 

@@ -18,7 +18,7 @@ from coterie.tables.cells import (
     spelling_key,
     text_of,
 )
-from coterie.tables.columns import TEXT_KINDS, Column, doubtful, plain_numbers, quoted, read_column
+from coterie.tables.columns import TEXT_KINDS, Column, doubtful, quoted, read_column
 from coterie.tables.headers import name_key
 
 _ENOUGH_ROWS = 20  # to tell a column in another code from a few new values
@@ -80,7 +80,12 @@ class TableSchema(TransformerMixin, BaseEstimator):
         return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(rows)), pd.Index(names))
 
     def read(
-        self, path: str | Path, header: bool | None = None, *, allow_unknown: bool = False
+        self,
+        path: str | Path,
+        header: bool | None = None,
+        sheet: str | None = None,
+        *,
+        allow_unknown: bool = False,
     ) -> pd.DataFrame:
         """A file to predict for: a row for each of its lines, and all its columns as written.
 
@@ -90,13 +95,15 @@ class TableSchema(TransformerMixin, BaseEstimator):
             The file.
         header : bool, optional
             Whether its first row names the columns. By default the file shows it.
+        sheet : str, optional
+            The sheet of a workbook. By default, the one that has the features in its header.
         allow_unknown : bool
             Whether to accept a column of categories that has none of the known values.
         """
         from coterie.tables.files import read_cells
 
         header = header if self.header else bool(header)
-        rows = read_cells(Path(path), self.names, header, every_row=True)
+        rows = read_cells(Path(path), self.names, header, every_row=True, sheet=sheet)
         rows.columns = self._named(rows)
         notes, empty = list(rows.attrs["notes"]), []
         for how, place in zip(self.features, self._places(rows), strict=True):
@@ -197,6 +204,8 @@ def _is_empty(how: Column, column: pd.Series) -> bool:
 
 def _require_known_values(how: Column, column: pd.Series) -> None:
     """Refuse categories that a whole file shows to be coded otherwise than in training."""
+    if any(spelling_key(text_of(cell)) in how["values"] for cell in column[:20].tolist()):
+        return  # which spares nearly every file a look at all its rows
     values = pd.Series(read_column(how, column)).dropna()
     keys = {spelling_key(text_of(value)) for value in values.unique()}
     recoded = keys == {"0", "1"} and not any(map(str.isdigit, how["values"]))
@@ -211,11 +220,15 @@ def _require_known_values(how: Column, column: pd.Series) -> None:
 def _require_same_notation(how: Column, column: pd.Series) -> None:
     """Refuse numbers whose other decimal mark leaves it unclear how large they are."""
     mark = how["decimal"]
-    if plain_numbers(column, mark) is not None:
+    other_mark = "," if mark == "." else "."
+    if (
+        column.dtype.kind != "O"
+        or not column.astype("str").str.contains(other_mark, regex=False).any()
+    ):
         return
     read_column(how, column)
     other = [cell for cell in column.unique() if number_of(cell, mark) is None]
-    if other and (cell := doubtful(column, "," if mark == "." else ".")):
+    if other and (cell := doubtful(column, other_mark)):
         raise ValueError(
             f"column {how['name']!r} had the decimal mark {mark!r} in training, but has "
             f"{other[0]!r} here, so {cell!r} may be small or large; write it as in training"
