@@ -6,11 +6,17 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
-from sklearn.ensemble import BaggingClassifier, RandomForestClassifier, VotingClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -229,3 +235,53 @@ def test_neighbours_share_their_prototypes():
         id(pool.neighbours_.prototypes)
     }
     np.testing.assert_array_equal(model.classes_[model.members_.codes(X)], pool.predict_members(X))
+
+
+@both
+def test_an_unfitted_stack_is_a_classifier(make):
+    stack = StackingClassifier([("bayes", GaussianNB())], cv=2)
+    assert make([stack], cv=2).fit(X, TEXT).score(X, TEXT) > 0.8
+
+
+@pytest.mark.parametrize("pool", POOLS[:2])
+def test_a_forest_takes_nullable_columns_as_a_pool_too(pool):
+    table = TABLE.round(1).convert_dtypes().assign(whole=pd.array(Y, "Int64"))
+    table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
+    bag = clone(pool).fit(table, TEXT)
+    model = FUSE(FrozenEstimator(bag), "mean").fit(table, TEXT)
+    np.testing.assert_allclose(model.predict_proba(table), bag.predict_proba(table))
+
+
+def doubled_in_place(rows):
+    rows *= 2
+    return np.full((len(rows), 3), 1 / 3)
+
+
+@pytest.mark.parametrize("rows", [X, TABLE])
+@pytest.mark.parametrize(
+    "writer",
+    [
+        make_pipeline(StandardScaler(copy=False), GaussianNB()),
+        GridSearchCV(make_pipeline(StandardScaler(copy=False), GaussianNB()), {}, cv=2),
+        doubled_in_place,
+    ],
+)
+def test_a_member_that_writes_into_its_rows_changes_nobody_else_s(writer, rows):
+    given = rows.copy()
+    model = FUSE([writer, GaussianNB()], "mean").fit(given, Y)
+    expected = GaussianNB().fit(rows, Y).predict_proba(rows)
+    np.testing.assert_allclose(model.members_.probabilities(given)[:, 1], expected)
+    np.testing.assert_array_equal(given, rows)
+
+
+@pytest.mark.parametrize("y", [TEXT, Y, Y == 1])
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+def test_catboost_is_a_member_like_any_other(y, is_frozen, voting):
+    table = TABLE.assign(plan=np.array(["basic", "plus", "pro"])[Y])
+    member = CatBoostClassifier(
+        iterations=5, cat_features=["plan"], verbose=0, allow_writing_files=False, thread_count=1
+    )
+    member = FrozenEstimator(member.fit(table, y)) if is_frozen else member
+    model = SELECT([member], cv=2, voting=voting).fit(table.iloc[:, ::-1], y)
+    assert model.score(table, y) > 0.95

@@ -22,7 +22,7 @@ from coterie import EnsembleSelector, FusionClassifier
 from coterie.storage.model_file import load_model, save_model, types_to_trust
 from coterie.tracking import logged
 from coterie.tracking.registry import log_model
-from coterie.tracking.sweeps import from_mlflow, sweep_members
+from coterie.tracking.sweeps import from_mlflow
 
 X, CODES = make_classification(400, 5, n_clusters_per_class=1, class_sep=2, random_state=0)
 X, LABELS = pd.DataFrame(X, columns=["a", "b c", "d", "e", "f"]), np.array(["no", "yes"])[CODES]
@@ -145,7 +145,7 @@ def test_a_saved_ensemble_needs_no_mlflow_and_links_to_its_members(sweep, tmp_pa
     inputs = {own.model_id for own in run.inputs.model_inputs}
     assert inputs == {sweep[name].model_id for name in model.names_}
     assert info.model_uri not in [own.uri for own in logged.find_models("sweep", None).values()]
-    ((_, _, again),) = sweep_members([info.model_uri])
+    ((_, again),) = from_mlflow([info.model_uri])
     np.testing.assert_array_equal(again.predict_proba(X), model.predict_proba(X))
 
 

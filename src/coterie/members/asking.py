@@ -1,4 +1,9 @@
-"""One trained model's answers, laid out on the pool's classes."""
+"""Asking one trained model, and laying its answers out on the classes of the whole pool.
+
+Members may know different classes, call them by other names, or have no probabilities at all. An
+`Asker` hides those differences. Decision trees and our nearest neighbours have faster askers of
+their own.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +18,31 @@ from coterie.core import Array
 from coterie.core.labels import CODE, positions_in
 from coterie.models.neighbours import NeighbourClassifier
 
-_LEAD = 1e-9  # of a member's own label, where its probabilities favour another
+_MARGIN = 1e-9  # by which a member's own label wins, where its probabilities favour another
+_ROUNDING = 1e-4  # how far a probability may lie outside 0 to 1
+
+
+class NotProbabilitiesError(ValueError):
+    """A model's `predict_proba` returned something else than probabilities."""
+
+
+def checked_probabilities(answer: Any, n_classes: int) -> Array:
+    """What `predict_proba` returned, as floats, if it is a probability for each row and class."""
+    values = np.asarray(answer, float)
+    lowest, highest = values.min(initial=1), values.max(initial=0)
+    if values.shape[1:] == (n_classes,) and lowest >= -_ROUNDING and highest <= 1 + _ROUNDING:
+        return values
+    if not np.isfinite(values).all():
+        raise NotProbabilitiesError("it gave probabilities that are NaN or infinite")
+    raise NotProbabilitiesError(
+        f"it gave values from {lowest:.3g} to {highest:.3g} in the shape {values.shape}, "
+        f"not probabilities of {n_classes} classes. A booster needs an objective that gives them"
+    )
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """Checks rows and turns them into floats, once for all the models that take the same."""
+    """Checks rows and turns them into floats. Models with equal conversions share the result."""
 
     dtype: type
     allow_nan: bool = False
@@ -36,94 +60,113 @@ class Conversion:
 
 
 class Asker:
-    """Asks any classifier. `labels` are the user's names for the model's own `classes_`."""
+    """Asks any classifier through its public methods.
+
+    Parameters
+    ----------
+    model : classifier
+        The trained model.
+    labels : array
+        The user's label for each of the model's own `classes_`.
+    classes : array
+        The sorted classes of the whole pool.
+
+    Attributes
+    ----------
+    conversion : Conversion or None
+        What must be done to the rows before they are given to this asker.
+    """
 
     conversion: Conversion | None = None
 
     def __init__(self, model: Any, labels: Array, classes: Array) -> None:
-        self.model, self.classes = model, classes
-        self.places = positions_in(classes, labels)
-        self.aligned = np.array_equal(self.places, np.arange(len(classes)))
-        self.own_classes = np.asarray(getattr(model, "classes_", labels))
-        self.renamed = self.own_classes.tolist() != np.asarray(labels).tolist()
+        self.model = model
+        self.classes = classes
+        self.places = positions_in(classes, labels)  # of the model's columns among the classes
+        self._has_all_classes = np.array_equal(self.places, np.arange(len(classes)))
+        self._model_classes = np.asarray(getattr(model, "classes_", labels))
+        self._is_renamed = self._model_classes.tolist() != np.asarray(labels).tolist()
 
     @cached_property
     def votes_only(self) -> bool:
-        """Whether its probabilities can say no more than its labels."""
+        """Whether the model's probabilities can say no more than its labels."""
         return not hasattr(self.model, "predict_proba")
 
     def codes(self, X: Any) -> Array:
-        """The positions in `classes` of what the model's own `predict` says."""
-        said = self.model.predict(X)
-        if self.renamed:
-            return self.places[positions_in(self.own_classes, said)]
-        return positions_in(self.classes, said)
+        """The positions in `classes` of the labels that the model's own `predict` gives."""
+        predicted = self.model.predict(X)
+        if self._is_renamed:
+            return self.places[positions_in(self._model_classes, predicted)]
+        return positions_in(self.classes, predicted)
 
     def probabilities(self, X: Any) -> Array:
-        """With zeros for the classes that the model doesn't know."""
+        """A column for each of `classes`, with zeros for those that the model doesn't know."""
         if self.votes_only:
             return self.votes(X)
-        own = self._own_probabilities(X)
-        if self.aligned:
-            return own
-        probabilities = np.zeros((len(own), len(self.classes)))
-        probabilities[:, self.places] = own
+        known = self._model_probabilities(X)
+        if self._has_all_classes:
+            return known
+        probabilities = np.zeros((len(known), len(self.classes)))
+        probabilities[:, self.places] = known
         return probabilities
 
     def votes(self, X: Any) -> Array:
-        """The labels, one-hot."""
+        """The model's labels, one-hot."""
         return (self.codes(X)[:, None] == np.arange(len(self.classes))).astype(float)
 
     def decisions(self, X: Any) -> Array:
         """The probabilities, moved just enough that the model's own label is the most probable.
 
-        They differ for a model with a threshold of its own, for one.
+        They have to be moved if the model has a threshold of its own, for example.
         """
         probabilities = self.probabilities(X)
-        if self.votes_only or self.conversion:
+        if self.votes_only or self.conversion:  # trees and neighbours have no threshold
             return probabilities
-        codes, probabilities = self.codes(X), probabilities.copy()
-        rows = np.flatnonzero(probabilities.argmax(axis=1) != codes)
-        probabilities[rows, codes[rows]] = probabilities[rows].max(axis=1) + _LEAD
-        probabilities[rows] /= probabilities[rows].sum(axis=1, keepdims=True)
-        return probabilities
+        codes = self.codes(X)
+        overruled = np.flatnonzero(probabilities.argmax(axis=1) != codes)
+        moved = probabilities.copy()
+        moved[overruled, codes[overruled]] = moved[overruled].max(axis=1) + _MARGIN
+        moved[overruled] /= moved[overruled].sum(axis=1, keepdims=True)
+        return moved
 
-    def _own_probabilities(self, X: Any) -> Array:
-        own = np.asarray(self.model.predict_proba(X), float)
-        if not np.isfinite(own.sum()):
-            raise ValueError(f"{self.model!r} gave probabilities that are NaN or infinite")
-        return own
+    def _model_probabilities(self, X: Any) -> Array:
+        return checked_probabilities(self.model.predict_proba(X), len(self.places))
 
 
 class _TreeAsker(Asker):
-    """Looks the leaves up: the checks in a tree's `predict` take far longer than one row does."""
+    """Looks the leaves up itself, as the checks in a tree's `predict` take longer than a row."""
 
     def __init__(self, model: Any, labels: Array, classes: Array) -> None:
         super().__init__(model, labels, classes)
-        self.conversion = Conversion(np.float32, get_tags(model).input_tags.allow_nan, True)
-        self.tree, self.shares = model.tree_, model.tree_.value[:, 0]
+        allow_nan = get_tags(model).input_tags.allow_nan
+        self.conversion = Conversion(np.float32, allow_nan, allow_sparse=True)
+        self._tree = model.tree_
+        self._node_probabilities = model.tree_.value[:, 0]
 
     @cached_property
     def votes_only(self) -> bool:
-        return bool((self.shares[self.tree.children_left < 0].max(axis=1) == 1).all())
+        in_leaves = self._node_probabilities[self._tree.children_left < 0]
+        return bool((in_leaves.max(axis=1) == 1).all())
 
     @cached_property
     def _node_codes(self) -> Array:
-        return self.places[self.shares.argmax(axis=1)].astype(CODE)
+        return self.places[self._node_probabilities.argmax(axis=1)].astype(CODE)
 
     def codes(self, X: Any) -> Array:
         return self._node_codes.take(self._leaves(X))
 
-    def _own_probabilities(self, X: Any) -> Array:
-        return self.shares.take(self._leaves(X), axis=0)
+    def _model_probabilities(self, X: Any) -> Array:
+        return self._node_probabilities.take(self._leaves(X), axis=0)
 
     def _leaves(self, X: Any) -> Array:
-        if X.shape[1] != (width := self.tree.n_features):
+        if X.shape[1] != (width := self._tree.n_features):
             raise ValueError(f"X has {X.shape[1]} features, but a tree is expecting {width}")
-        return self.tree.apply(X)
+        return self._tree.apply(X)
 
 
 class _NeighbourAsker(Asker):
+    """Searches the neighbours of rows that were checked once for all such members."""
+
     conversion = Conversion(np.float64)
 
     @cached_property
@@ -133,13 +176,14 @@ class _NeighbourAsker(Asker):
     def codes(self, X: Any) -> Array:
         return self.places[self.model.neighbours_.vote(X, self.model.codes_)[:, 0]]
 
-    def _own_probabilities(self, X: Any) -> Array:
+    def _model_probabilities(self, X: Any) -> Array:
         return self.model.vote_shares(X)
 
 
 def asker_of(model: Any, labels: Array, classes: Array) -> Asker:
-    # Subclasses may predict in their own way, so they are asked as any other model is.
+    """The fastest asker for the model. A subclass may predict differently, so it gets `Asker`."""
     if type(model) in (DecisionTreeClassifier, ExtraTreeClassifier):
         return _TreeAsker(model, labels, classes)
-    kind = _NeighbourAsker if type(model) is NeighbourClassifier else Asker
-    return kind(model, labels, classes)
+    if type(model) is NeighbourClassifier:
+        return _NeighbourAsker(model, labels, classes)
+    return Asker(model, labels, classes)

@@ -1,4 +1,8 @@
-"""Trained classifiers, and the one way to ask them."""
+"""The trained members of an ensemble, and the one way to ask them about rows.
+
+`Members` holds them by name, and asks all of them at once. A `Query` asks them one by one, each
+about only some of the rows, as early exit and the dynamic fusion rules do.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,10 +16,12 @@ from coterie.core import Array
 from coterie.core.labels import CODE
 from coterie.core.rows import as_rows, count_rows, take_rows
 from coterie.members import listing
+from coterie.members.asking import NotProbabilitiesError
 from coterie.members.routes import Route, Step, plan_routes
 from coterie.models.adapters import Coded, unfrozen
 
 Kind = Literal["codes", "probabilities", "votes", "decisions"]  # the methods of `Asker`
+Outputs = dict[Step | None, Any]  # the rows after each step; None stands for the user's rows
 ALL = slice(None)
 
 
@@ -24,6 +30,13 @@ class Members:
     """Trained classifiers by name, whose answers are laid out on common `classes`.
 
     Each gets the user's rows as they were given, and its columns by name if it knows their names.
+
+    Parameters
+    ----------
+    estimators : dict
+        The trained classifiers by name.
+    classes : array
+        The sorted labels of all the classes that any of them may predict.
     """
 
     estimators: dict[Any, Any]
@@ -31,14 +44,14 @@ class Members:
 
     @classmethod
     def of(cls, trained: Mapping[Any, Any], classes: ArrayLike, coded: bool = False) -> Self:
-        """Frozen members. With `coded`, they were trained on positions in the sorted `classes`."""
+        """Freeze trained classifiers. With `coded`, they learned positions in `classes`."""
         labels = np.array(np.asarray(classes).tolist())
         if coded:
             trained = {name: Coded(unfrozen(trained[name])).as_trained(labels) for name in trained}
         return cls(listing.frozen(trained), labels)
 
     def loaded(self) -> "Members":
-        """With stored models read into memory."""
+        """The same members, with those that were still in MLflow's store read into memory."""
         estimators = {name: listing.loaded(member) for name, member in self.estimators.items()}
         return Members(estimators, self.classes)
 
@@ -50,6 +63,7 @@ class Members:
 
     @cached_property
     def routes(self) -> list[Route]:
+        """The way from the user's rows to each member, in the members' order."""
         return plan_routes(self.estimators.values(), self.classes)
 
     @property
@@ -58,14 +72,15 @@ class Members:
         return all(route.asker.votes_only for route in self.routes)
 
     def probabilities(self, X: Any) -> Array:
-        """(samples, members, classes)."""
+        """Every member's probabilities, of shape (rows, members, classes)."""
         return self.answers(X, "probabilities")
 
     def codes(self, X: Any) -> Array:
-        """(samples, members) positions in `classes`."""
+        """Every member's label as a position in `classes`, of shape (rows, members)."""
         return np.ascontiguousarray(self.answers(X, "codes"))
 
     def answers(self, X: Any, kind: Kind) -> Array:
+        """Every member's answers of one kind, with the rows first and the members second."""
         query = Query(self, as_rows(X), kind)
         shape = len(self), query.n_rows
         answers = (
@@ -79,43 +94,63 @@ class Members:
 class Query:
     """Asks members about one batch of rows. What several of them need is worked out once.
 
-    X is the user's rows, or what comes out of the step `past`.
+    Parameters
+    ----------
+    members : Members
+        Those that can be asked, by their position.
+    X : rows
+        The user's rows, or what comes out of the step `past`.
+    kind : {"codes", "probabilities", "votes", "decisions"}
+        The kind of answer, which is a method of `Asker`.
+    past : Step, optional
+        A step that the rows have already been through.
     """
 
     def __init__(self, members: Members, X: Any, kind: Kind, past: Step | None = None) -> None:
         self.n_rows = count_rows(X)
-        self._routes, self._kind = members.routes, kind
-        self._whole: dict[Step | None, Any] = {past: X}
-        self._part: dict[Step | None, Any] = {}  # the same for the rows last asked about
-        self._rows: Array | slice = ALL
-        self._positions: Any = None  # of those rows, unless they are all
+        self._members = members
+        self._routes = members.routes
+        self._kind = kind
+        self._outputs: Outputs = {past: X}  # of shared steps, for all the rows
+        self._subset_outputs: Outputs = {}  # the same for the rows that were last asked about
+        self._asked: Array | slice = ALL
+        self._subset: Any = None  # the positions of those rows, unless they are all
 
-    def __call__(self, member: int, rows: Array | slice = ALL) -> Array:
+    def __call__(self, member: int, indices: Array | slice = ALL) -> Array:
+        """One member's answers for the rows at `indices`."""
         route = self._routes[member]
-        return getattr(route.asker, self._kind)(self.after(route.last, rows))
+        try:
+            return getattr(route.asker, self._kind)(self.after(route.last, indices))
+        except NotProbabilitiesError as error:
+            name = list(self._members.estimators)[member]
+            raise ValueError(f"member {name!r} can't be used: {error}") from None
 
-    def after(self, step: Step | None, rows: Array | slice = ALL) -> Any:
-        """The rows as they come out of a step."""
-        if rows is not self._rows:
-            self._turn_to(rows)
-        return self._output(step, self._whole if self._positions is None else self._part)
+    def after(self, step: Step | None, indices: Array | slice = ALL) -> Any:
+        """The rows at `indices`, as they come out of a step."""
+        if indices is not self._asked:
+            self._choose_subset(indices)
+        return self._output(step, self._outputs if self._subset is None else self._subset_outputs)
 
-    def _turn_to(self, rows: Array | slice) -> None:
-        every = isinstance(rows, slice) and rows == ALL
-        positions: Any = None if every else np.arange(self.n_rows)[rows]
-        if every or (len(positions) == self.n_rows and (np.diff(positions) > 0).all()):
-            self._positions = None
-        elif self._positions is None or not np.array_equal(positions, self._positions):
-            self._positions, self._part = positions, {}
-        self._rows = rows
+    def _choose_subset(self, indices: Array | slice) -> None:
+        """Keep what is known about the last subset only if these are the same rows."""
+        self._asked = indices
+        if isinstance(indices, slice) and indices == ALL:
+            self._subset = None
+            return
+        subset = np.arange(self.n_rows)[indices]
+        if len(subset) == self.n_rows and (np.diff(subset) > 0).all():
+            self._subset = None
+        elif self._subset is None or not np.array_equal(subset, self._subset):
+            self._subset = subset
+            self._subset_outputs = {}
 
-    def _output(self, step: Step | None, known: dict[Step | None, Any]) -> Any:
+    def _output(self, step: Step | None, known: Outputs) -> Any:
         if step in known:
             return known[step]
-        if step and known is self._part and 1 < step.members == len(self._routes):
-            self._output(step, self._whole)  # every row needs it, whoever gets asked
-        if step is None or hasattr(self._whole.get(step), "shape"):
-            output = take_rows(self._whole[step], self._positions)
+        if step and known is self._subset_outputs and 1 < step.members == len(self._routes):
+            self._output(step, self._outputs)  # every row needs it, whichever member is asked
+        if step is None or hasattr(self._outputs.get(step), "shape"):
+            output = take_rows(self._outputs[step], self._subset)
         else:
             output = step.apply(self._output(step.before, known))
         if step is None or step.members > 1:

@@ -1,4 +1,9 @@
-"""The way from the user's rows to each member's answer, with the steps that members share."""
+"""Planning the way from the user's rows to each member's answer.
+
+Members often begin alike: they pick the same columns, or have equal fitted transformers. Each
+member is taken apart into steps here, and equal leading steps become one `Step`, which runs once
+for all the members that need it.
+"""
 
 import io
 import pickle
@@ -16,10 +21,11 @@ from sklearn.pipeline import Pipeline
 from coterie.core import Array
 from coterie.core.rows import by_name
 from coterie.members.asking import Asker, asker_of
-from coterie.models.adapters import Coded, unfrozen
+from coterie.models.adapters import Coded, copy_rows, may_change_rows, unfrozen
 from coterie.models.subspaces import Subspace, as_matrix
 
-Work = tuple[Hashable, Callable[[Any], Any]]  # equal keys do the same to the same rows
+# A key, and a function of the rows. Operations with equal keys give equal results.
+Operation = tuple[Hashable, Callable[[Any], Any]]
 
 
 @dataclass(eq=False)
@@ -28,24 +34,26 @@ class Step:
 
     before: "Step | None"
     apply: Callable[[Any], Any]
-    members: int = 0  # how many need it
+    members: int = 0  # how many members need it
 
 
 @dataclass(frozen=True)
 class Route:
+    """The last step that prepares a member's rows, and the asker that gets them."""
+
     last: Step | None
     asker: Asker
 
 
 def plan_routes(members: Iterable[Any], classes: Array) -> list[Route]:
-    """A route per member. Members that begin by doing the same go through the same steps."""
+    """A route for each member. Members that begin alike go through the same steps."""
     steps: dict[Hashable, Step] = {}
     routes = []
     for member in map(unfrozen, members):
         *parts, model = parts_of(member)
         asker = asker_of(model, getattr(member, "classes_", classes), classes)
         last = None
-        for key, apply in _work(parts, asker, names_read(member)):
+        for key, apply in _operations(parts, asker, names_read(member)):
             last = steps.setdefault((last, key), Step(last, apply))
             last.members += 1
         routes.append(Route(last, asker))
@@ -55,8 +63,10 @@ def plan_routes(members: Iterable[Any], classes: Array) -> list[Route]:
 def parts_of(member: Any) -> list[Any]:
     """The subspaces and transformers that rows pass through, and last the model that answers."""
     member = unfrozen(member)
+    if isinstance(member, Subspace):
+        return [member, *parts_of(member.estimator_)]
     if isinstance(member, Coded):
-        return [member] * isinstance(member, Subspace) + parts_of(member.estimator_)
+        return parts_of(member.estimator_)
     if type(member) is Pipeline:  # a subclass may treat its steps in other ways
         *transformers, model = (step for _, step in member.steps)
         used = [step for step in transformers if step is not None and not isinstance(step, str)]
@@ -69,37 +79,47 @@ def names_read(member: Any) -> list[str] | None:
     first = parts_of(member)[0]
     if isinstance(first, ColumnTransformer):  # finds those that it needs, and does without others
         return None
-    names = getattr(first, "feature_names_in_", None)
+    names = _feature_names(first)
     return None if names is None else list(map(str, names))
 
 
 def finds_columns_by_name(member: Any) -> bool:
-    return hasattr(parts_of(member)[0], "feature_names_in_")
+    """Whether the member was trained on named columns."""
+    return _feature_names(parts_of(member)[0]) is not None
 
 
-def _work(parts: list[Any], asker: Asker, names: list[str] | None) -> Iterator[Work]:
+def _feature_names(estimator: Any) -> Any:
+    if names := getattr(estimator, "feature_names_", None):  # CatBoost numbers unnamed columns
+        return None if list(names) == [str(index) for index in range(len(names))] else names
+    return getattr(estimator, "feature_names_in_", None)
+
+
+def _operations(parts: list[Any], asker: Asker, names: list[str] | None) -> Iterator[Operation]:
+    """All that happens to the user's rows before the asker gets them."""
     if names is not None:
         yield ("names", *names), partial(by_name, names=names)
-    convert, shared = asker.conversion, False
+    conversion = asker.conversion
     for part in parts:
-        if not isinstance(part, Subspace):
-            yield _fingerprint(part), partial(_transform_copy, part) if shared else part.transform
-        else:
+        if isinstance(part, Subspace):
             width = getattr(part, "n_features_in_", None)
             yield ("matrix", width), partial(as_matrix, width=width)
-            if convert and part is parts[-1]:  # once for all columns, not once a subspace
-                yield convert, convert
-                convert = None
+            if conversion and part is parts[-1]:  # once for all columns, not for each subspace
+                yield conversion, conversion
+                conversion = None
             if not np.array_equal(part.columns, np.arange(width or 0)):
                 yield ("columns", *part.columns), partial(_take_columns, columns=part.columns)
-        shared = True
-    if convert:
-        yield convert, convert
+        elif may_change_rows(part):
+            yield _fingerprint(part), partial(_transform_copy, part)
+        else:
+            yield _fingerprint(part), part.transform
+    if conversion:
+        yield conversion, conversion
+    if not asker.conversion and may_change_rows(asker.model):
+        yield object(), copy_rows  # a key that no other member has
 
 
 def _transform_copy(transformer: Any, X: Any) -> Any:
-    """Other members may need X too, and some transformers write into their input."""
-    return transformer.transform(X.copy() if hasattr(X, "copy") else X)
+    return transformer.transform(copy_rows(X))
 
 
 def _take_columns(X: Any, columns: Array) -> Any:
@@ -113,8 +133,9 @@ class _StatePickler(pickle.Pickler):
 
 
 def _fingerprint(transformer: Any) -> Hashable:
-    """Equal for transformers with the same settings that have learned the same."""
-    pickler = _StatePickler(state := io.BytesIO())
+    """A key that is equal for transformers with the same settings that have learned the same."""
+    state = io.BytesIO()
+    pickler = _StatePickler(state)
     pickler.fast = True  # equal values give equal bytes, whether or not they are one object
     try:
         pickler.dump(transformer)

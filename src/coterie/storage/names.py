@@ -56,8 +56,10 @@ OURS = {
     "Subspace": "models.subspaces.Subspace",
     "EnsembleSelector": "selection.selector.EnsembleSelector",
     "Auto": "storage.format_1.CorrectedBlend",
-    "BoosterClassifier": "members.boosters.BoosterClassifier",
-    "PyfuncClassifier": "tracking.pyfunc.PyfuncClassifier",
+    "BoosterClassifier": "members.wrappers.BoosterClassifier",
+    "FunctionClassifier": "members.wrappers.FunctionClassifier",
+    "PyfuncClassifier": "tracking.flavours.PyfuncClassifier",
+    "BundledClassifier": "tracking.flavours.BundledClassifier",
     "BlendCombiner": "selection.combiners.Blend",
     "MeanCombiner": "selection.combiners.Mean",
     "VoteCombiner": "selection.combiners.Vote",
@@ -119,7 +121,7 @@ CALLABLE = _listed(
 _TRUSTED = CALLABLE | _listed(
     {
         "builtins": "bool dict float int list object set str tuple",
-        "coterie": " ".join(OURS.keys() - {"PyfuncClassifier"}),  # which holds a model's code
+        "coterie": " ".join(OURS.keys() - {"BundledClassifier", "PyfuncClassifier"}),  # hold code
         "lightgbm.basic": "Booster",
         "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
         "numpy": "max mean median min sum",

@@ -13,6 +13,8 @@ from coterie.storage.boosters import require
 from coterie.storage.integrity import check
 from coterie.storage.names import CALLABLE, is_stock, name_of
 
+ORIGIN = "mlflow_origin"  # the attribute in which a member from a sweep has its run's id and URI
+
 # What scikit-learn keeps of its training. Some of it is large, or holds times, ids or code.
 _TRAINING_RECORDS = {
     "BaseForest": ["_sample_weight", "oob_decision_function_"],

@@ -30,9 +30,9 @@ from coterie.storage.archive import archive_bytes
 from coterie.storage.model_file import load_model
 from coterie.storage.names import dotted, untrusted
 from coterie.storage.packing import objects_in, pack
+from coterie.storage.states import ORIGIN
+from coterie.tracking.flavours import FolderClassifier
 from coterie.tracking.logged import ENSEMBLE_TAG
-from coterie.tracking.pyfunc import PyfuncClassifier
-from coterie.tracking.sweeps import ORIGIN
 
 # What coterie's own code imports to predict.
 _OWN_NEEDS = ("narwhals", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
@@ -134,7 +134,7 @@ def _pinned(model: Any, packages: set[str], parts: list[Any]) -> list[str]:
     packages = packages.union(_IMAGE_NEEDS if takes_images(model) else ())
     lines = {f"{package}=={version(package)}" for package in packages}
     for part in parts:
-        if isinstance(part, PyfuncClassifier):
+        if isinstance(part, FolderClassifier):
             lines.update(part.requirements(besides={*packages, "coterie", "mlflow"}))
     return sorted(lines)
 
