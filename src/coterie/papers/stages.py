@@ -24,7 +24,7 @@ def study_of(settings: Settings) -> list[Stage]:
             [a.DATASET],
         ),
         *fetched
-        * [Stage("fetch", "tracking.fetch.fetch", "pool.from_mlflow", [], sweep, always=True)],
+        * [Stage("fetch", "tracking.sweeps.fetch", "pool.from_mlflow", [], sweep, always=True)],
         *papers
         * [
             Stage(

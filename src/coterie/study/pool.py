@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from coterie.core import Array
 from coterie.core.checks import require_pool_size
 from coterie.images.features import FAMILIES
 from coterie.members.fitting import fit_member
-from coterie.members.listing import in_labels
+from coterie.members.listing import screened
 from coterie.models.catalogue import MODELS, draw_settings, make_model
 from coterie.models.portfolio import portfolio
 from coterie.models.subspaces import RandomSubspacePool, Subspace
@@ -81,9 +82,15 @@ def trained_members(
 
 def load_member(saved: SavedPool, name: str, encoded: Encoded) -> Any:
     model = load_model(saved.path(name), trusted=saved.entries[name]["trusted"])
-    if not hasattr(model, "classes_"):  # a pyfunc model finds out from its first answer
-        model.predict(encoded.take(np.arange(2)))
-    return in_labels(model, encoded.classes)
+    if not saved.entries[name].get("run_id"):
+        return model
+    data = encoded.data
+    rows = np.concatenate([rows for part, rows in data.scored.items() if part != "test"])
+    X, y = encoded.take(rows), encoded.classes[data.truth[rows]]
+    member = screened(name, FrozenEstimator(model), X, y, skippable=True)
+    if member == "drop":
+        raise ValueError("see the warning above")
+    return member
 
 
 def _views(encoded: Encoded) -> dict[str, Array]:
