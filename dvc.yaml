@@ -44,7 +44,7 @@ stages:
       - results/costs.json
   references:
     cmd: python pipelines/stage.py references --out results/
-    params: [seed, references, search.metric]
+    params: [seed, references, search.metric, search.positive, search.miss_cost, search.min_precision, search.min_recall]
     deps:
       - results/inputs/code-references.json
       - results/data
@@ -58,6 +58,7 @@ stages:
       params: [seed, search]
       deps:
         - results/inputs/code-search.json
+        - results/data/about.json
         - results/predictions.npz
         - results/costs.json
       outs:
@@ -96,12 +97,13 @@ stages:
       - results/plots/curves.csv: {cache: false, x: evaluated, y: best_score, template: pipelines/by-method.json}
   ship:
     cmd: python pipelines/stage.py ship --out results/
-    params: [study, seed, pool, methods, search.metric, model.rule]
+    params: [study, seed, pool, methods, search, model.rule]
     deps:
       - results/inputs/code-ship.json
       - results/data
       - results/predictions.npz
       - results/pool
+      - results/costs.json
       - results/methods
     outs:
       - results/model.skops

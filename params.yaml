@@ -16,6 +16,7 @@ data:
   distorted_copies: 0
   split: auto  # here 2,000 training, and 1,000 each for optimization, validation and test
 
+  sheet: null
 pool:
   kind: auto  # subspaces for images, models for a table
   members: 100
@@ -56,6 +57,10 @@ search:
   max_latency_ms: null
   early_exit: null
 
+  positive: null
+  miss_cost: null
+  min_precision: null
+  min_recall: null
 preliminary:
   neighbours: [1, 3, 5]
   features: [8, 16, 32, 64]

@@ -5,6 +5,9 @@ import pytest
 from helpers import coterie, customers, write_digits, write_settings
 from hypothesis import settings
 
+from coterie.tracking import quiet_mlflow
+
+quiet_mlflow()  # which also turns usage data off
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

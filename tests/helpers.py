@@ -181,6 +181,24 @@ def _main(arguments, cwd, variables, logs):
     main()
 
 
+def run_study(table, folder, changes=None, last="ship"):
+    """Run the stages of `coterie fit` in this process, up to `last`. The class column is y."""
+    from coterie.study.runner.folder import Folder
+    from coterie.study.runner.run import Run
+    from coterie.study.runner.workers import Workers
+    from coterie.study.settings import SHORT_STUDY, load_settings
+    from coterie.study.stages import short_study
+
+    table.to_csv(folder / "t.csv", index=False)
+    source = {"data.source": str(folder / "t.csv"), "data.target": "y"}
+    settings = load_settings(SHORT_STUDY, source | (changes or {}))
+    stages = short_study(settings)
+    stages = stages[: [stage.kind for stage in stages].index(last) + 1]
+    with Workers(1) as workers:
+        Run(settings, stages, Folder(folder / "out"), workers).all()
+    return settings, folder / "out"
+
+
 def read(path):
     return json.loads(Path(path).read_text())
 
@@ -240,8 +258,6 @@ def named(runs, name):
 def mlflow_runs(place):
     """The active runs of a folder's store, or of a server."""
     from mlflow import MlflowClient
-
-    from coterie import tracking  # noqa: F401  (turns usage data off)
 
     client = MlflowClient(
         place if isinstance(place, str) else f"sqlite:///{quote(str(place))}/mlflow.db"

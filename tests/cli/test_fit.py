@@ -97,7 +97,7 @@ def test_weights_count_in_the_score(tmp_path):
     model, _ = fit(table, tmp_path, "--weight w --metric balanced_accuracy --drop x1")
     tested = np.load(tmp_path / "out/tested.npz")
     weights = table["w"][np.load(tmp_path / "out/data/splits.npz")["test"]]
-    said = tested["probabilities"].argmax(axis=1)
+    said = tested["predicted"]
     expected = balanced_accuracy_score(tested["truth"], said, sample_weight=weights)
     assert model["test_balanced_accuracy"] == pytest.approx(expected)
     assert load_model(tmp_path / "out/model.skops")["columns"].names == ["x0", "x2", "x3", "x4"]
@@ -119,7 +119,7 @@ def test_a_latency_budget_and_early_exit(tmp_path):
     refused = coterie(
         "fit t.csv --target y --out out --max-latency-ms 0.0001", tmp_path, fails=True
     )
-    assert "The cheapest" in refused
+    assert "the cheapest" in refused
     assert "predict" not in computed(refused)
 
 
@@ -141,7 +141,7 @@ def test_a_sweep_in_mlflow_as_the_pool(tmp_path):
     model, printed = fit(table[300:], tmp_path, "--from-mlflow sweep")
     assert (model["pool_size"], len(model["member_runs"])) == (2, 2)
     assert model["test_accuracy"] > 0.9
-    assert "skipped other" in printed
+    assert "'other' is left out" in printed
     assert "new to the models" in printed
     assert load_model(tmp_path / "out/model.skops").score(table, table["y"]) > 0.9
 

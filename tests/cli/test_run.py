@@ -116,7 +116,7 @@ def test_a_tables_preprocessing_never_saw_its_test_rows(table_run):
         np.load(table_run / "out/data/splits.npz"),
     )
     assert not set(splits["training"]) & set(splits["test"])
-    assert model["encode"].means_[0] == pytest.approx(
+    assert model["fuse"].estimators_[0].estimator["encode"].means_[0] == pytest.approx(
         customers()["spend"][splits["training"]].mean()
     )
 

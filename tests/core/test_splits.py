@@ -3,13 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coterie.core.splits import (
-    balanced_parts,
-    folds,
-    joined_groups,
-    repeat_groups,
-    stratified_parts,
-)
+from coterie.core.repeats import copies_in_features
+from coterie.core.splits import Splitter, balanced_parts, folds, joined_groups, stratified_parts
 
 
 @given(st.lists(st.integers(1, 60), min_size=2, max_size=6), st.integers(0, 99))
@@ -27,7 +22,7 @@ def test_parts_cover_the_rows_in_proportion(class_sizes, seed):
 def test_repeated_rows_stay_on_one_side():
     X = np.repeat(np.random.default_rng(0).random((80, 2)), 3, axis=0)
     first, second = stratified_parts(
-        X[:, 0] > 0.5, [120, 120], np.random.default_rng(0), repeat_groups(X)
+        X[:, 0] > 0.5, [120, 120], np.random.default_rng(0), copies_in_features(X, X[:, 0] > 0.5)
     )
     assert len(first) == len(second) == 120
     assert not set(X[first, 1]) & set(X[second, 1])
@@ -46,11 +41,9 @@ def test_balanced_parts_nest_and_refuse_too_much():
 
 
 def test_rows_that_share_any_grouping_are_joined():
-    joined = joined_groups(["a", "a", "b", "c", "c", "d"], None, [1, 2, 2, 3, 4, 5])
+    joined = joined_groups(np.array([0, 0, 1, 2, 2, 3]), None, np.array([1, 2, 2, 3, 4, 5]))
     assert joined.tolist() == [0, 0, 0, 1, 1, 2]
     assert joined_groups(None, None) is None
-    with pytest.raises(ValueError, match="missing"):
-        joined_groups(["a", None])
 
 
 @given(st.integers(2, 6), st.integers(0, 99))
@@ -62,3 +55,30 @@ def test_folds_test_each_row_once_and_part_no_group(count, seed):
     for train, test in pairs:
         assert len(train) + len(test) == 90
         assert not set(groups[train]) & set(groups[test])
+
+
+@given(st.integers(0, 999), st.booleans(), st.booleans(), st.booleans())
+def test_no_split_parts_a_group_or_a_copy_or_looks_into_the_future(seed, grouped, timed, weighted):
+    rng = np.random.default_rng(seed)
+    truth, originals = rng.integers(2, size=600), rng.permutation(600) % 570
+    X, truth = rng.random((600, 2))[originals], truth[originals]
+    groups = rng.integers(200, size=600) if grouped else None
+    times = rng.integers(30, size=600) if timed else None
+    weights = rng.integers(4, size=600) if weighted else None
+    splitter = Splitter(
+        truth, rng, 3, groups, times, weights, lambda: copies_in_features(X, truth, timed)
+    )
+    n_rows = len(splitter.used)
+    for train, test in [*splitter.folds, splitter.holdout(), splitter.parts([n_rows / 2] * 2)]:
+        assert not set(originals[train]) & set(originals[test])
+        assert not grouped or not set(groups[train]) & set(groups[test])
+        assert not timed or times[train].max() < times[test].min()
+        assert not weighted or weights[np.r_[train, test]].all()
+
+
+@pytest.mark.parametrize("in_time_order", [False, True])
+def test_many_equal_rows_of_mixed_classes_are_separate_cases(in_time_order):
+    rng = np.random.default_rng(0)
+    kinds = np.arange(60).repeat(50)
+    truth = rng.integers(2, size=60)[kinds] ^ (rng.random(3000) < 0.1)
+    assert copies_in_features(kinds[:, None], truth, in_time_order) is None

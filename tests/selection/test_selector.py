@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from coterie import EnsembleSelector, FusionClassifier, select
 from coterie.members import latency
+from coterie.members.members import Members
 from coterie.selection.combiners import mean
 
 X, Y = make_classification(3000, 10, n_informative=6, n_classes=3, random_state=0)
@@ -111,6 +112,7 @@ class Slow:
 @pytest.mark.parametrize("early_exit", [None, 0.02])
 def test_a_latency_budget_holds_for_the_row_that_asks_everyone(monkeypatch, early_exit):
     monkeypatch.setattr(latency, "perf_counter", lambda: Slow.now)
+    monkeypatch.setattr(latency, "_seconds_waited", lambda: 0)
     times = dict(zip(MODELS, (2, 2, 3, 20), strict=True))
     pool = {name: FrozenEstimator(Slow(MODELS[name], times[name])) for name in MODELS}
     for limit in (2.1, 7, 40):
@@ -133,12 +135,11 @@ def test_weights_reach_the_members_or_a_warning_names_them():
         Selector([member, KNeighborsClassifier()]).fit(X[:99], Y[:99], weights[:99])
 
 
-@pytest.mark.parametrize("coded", [False, True])
-def test_a_selector_from_a_choice_already_made(coded):
-    labels = np.array(["a", "b", "c"], object)
-    y = Y if coded else labels[Y]
+def test_a_selector_from_a_choice_already_made():
+    labels = np.array(["a", "b", "c"])
+    y = labels[Y]
     members = {"f": RandomForestClassifier(3).fit(X, y), "g": GaussianNB().fit(X, y)}
-    model = EnsembleSelector.of(members, mean([0, 1, 0, 3], 3), labels, coded=coded)
+    model = EnsembleSelector.of(Members.of(members, labels), mean([0, 1, 0, 3], 3))
     expected = (members["f"].predict_proba(X) + 3 * members["g"].predict_proba(X)) / 4
     np.testing.assert_allclose(model.predict_proba(X), expected)
     np.testing.assert_array_equal(model.predict(X), labels[expected.argmax(axis=1)])

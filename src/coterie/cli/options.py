@@ -29,15 +29,20 @@ Scheduler = Annotated[
 _SETTINGS: dict[str, tuple[Any, str]] = {
     "data.target": (str, TARGET_HELP),
     "data.header": (bool, "Whether the table has a header, if it can't be told."),
+    "data.sheet": (str, "The sheet of a workbook that holds the table."),
     "data.group": (str, GROUP_HELP),
     "data.time": (str, "A column of dates or times: the model is scored on the latest rows."),
     "data.weight": (str, WEIGHT_HELP),
     "data.drop": (list[str], "A column to leave out. Repeat the option for more."),
     "data.keep": (list[str], "A column to use, whatever it looks like."),
     "search.metric": (str, METRIC_HELP),
+    "search.positive": (str, "Of two classes, the one that F1 and a threshold are about."),
+    "search.miss_cost": (float, "Set the threshold: a miss costs this many false alarms."),
+    "search.min_precision": (float, "Set the threshold so that this share of flags is right."),
+    "search.min_recall": (float, "Set the threshold so that this share of positives is found."),
     "search.max_members": (int, "The most members to keep."),
     "search.max_latency_ms": (float, "The most time for one row."),
-    "search.early_exit": (float, "The share of labels that may change by asking fewer members."),
+    "search.early_exit": (float, "Ask fewer members, at the price of this share of the labels."),
     "pool.from_mlflow": (
         str,
         "An experiment whose models are the pool. The rows must be new to them.",
@@ -54,7 +59,7 @@ def with_setting_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def wrapped(**given: Any) -> None:
         changes = {dotted: given.pop(name) for name, dotted in names.items()}
-        command(**given, changes={key: own for key, own in changes.items() if own != []})
+        command(**given, changes={key: value for key, value in changes.items() if value != []})
 
     options = [
         Parameter(
@@ -65,7 +70,7 @@ def with_setting_options(command: Callable[..., None]) -> Callable[..., None]:
         )
         for name, (kind, words) in zip(names, _SETTINGS.values(), strict=True)
     ]
-    parameters = [own for own in signature(command).parameters.values() if own.name != "changes"]
+    parameters = [each for each in signature(command).parameters.values() if each.name != "changes"]
     wrapped.__signature__ = signature(command).replace(parameters=parameters + options)  # type: ignore[attr-defined]
-    wrapped.__annotations__ = {own.name: own.annotation for own in parameters + options}
+    wrapped.__annotations__ = {each.name: each.annotation for each in parameters + options}
     return wrapped

@@ -15,7 +15,20 @@ from coterie.core import Array
 
 @dataclass(frozen=True)
 class MemberAnswers:
-    """A pool's answers with the true class codes. Rows of one group are not independent."""
+    """A pool's answers on some rows, with all that is needed to judge them.
+
+    Attributes
+    ----------
+    answers : array
+        In one of the three forms above.
+    truth : array of shape (rows,)
+        The true class codes.
+    n_classes : int
+    weights : array of shape (rows,), optional
+        How much each row counts.
+    groups : array of shape (rows,), optional
+        Numbers from 0. Rows of one group are not independent of each other.
+    """
 
     answers: Array
     truth: Array
@@ -47,6 +60,14 @@ class MemberAnswers:
     def class_totals(self) -> Array:
         return np.bincount(self.truth, self.weights, self.n_classes)
 
+    @property
+    def class_counts(self) -> Array:
+        """The number of rows of each class, whatever their weights."""
+        return np.bincount(self.truth, minlength=self.n_classes)
+
+    def with_answers(self, answers: Array) -> Self:
+        return replace(self, answers=answers)
+
     def with_unit_weights(self) -> Self:
         """Without the rows of weight zero, and with weights whose mean is 1."""
         if self.weights is None:
@@ -56,17 +77,23 @@ class MemberAnswers:
         return replace(self if kept.all() else self[kept], weights=weights / weights.mean())
 
     def followed_by(self, other: Self) -> Self:
-        """Both sets of rows as one, without their groups."""
+        """Both sets of rows as one. No group has rows in both."""
         pair = self, other
-        answers = [own.answers for own in pair]
+        answers = [each.answers for each in pair]
         if self.answers.ndim != other.answers.ndim:
-            answers = [as_probabilities(own, self.n_classes) for own in answers]
+            answers = [as_probabilities(each, self.n_classes) for each in answers]
+        groups = None
+        if self.groups is not None or other.groups is not None:
+            first, second = (
+                np.arange(len(each)) if each.groups is None else each.groups for each in pair
+            )
+            groups = np.concatenate([first, second + first.max() + 1])
         return replace(
             self,
             answers=np.concatenate(answers),
-            truth=np.concatenate([own.truth for own in pair]),
-            weights=np.concatenate([own.row_weights for own in pair]),
-            groups=None,
+            truth=np.concatenate([each.truth for each in pair]),
+            weights=np.concatenate([each.row_weights for each in pair]),
+            groups=groups,
         )
 
     def as_votes(self) -> Self:
@@ -108,5 +135,5 @@ def as_probabilities(answers: Array, n_classes: int, dtype: Any = float) -> Arra
     """Answers of any form as (rows, members, classes) probabilities. A label is one-hot."""
     if are_codes(answers):
         return (answers[:, :, None] == np.arange(n_classes)).astype(dtype)
-    shares = answers.astype(dtype, copy=False)
-    return shares if shares.ndim == 3 else np.stack([1 - shares, shares], axis=2)
+    answers = answers.astype(dtype, copy=False)
+    return answers if answers.ndim == 3 else np.stack([1 - answers, answers], axis=2)

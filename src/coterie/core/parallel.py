@@ -1,4 +1,8 @@
-"""What a stage may ask of the workers that the runner gives it."""
+"""The `map` through which the library does independent tasks, such as training members.
+
+The estimators use `joblib_map`. A study gives the library that of its workers, which may be
+processes or a Dask cluster, and which can resume interrupted work.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
@@ -6,8 +10,8 @@ from typing import Any, Protocol, TypeVar
 Result = TypeVar("Result")
 
 
-class Parallel(Protocol):
-    def map(
+class Map(Protocol):
+    def __call__(
         self,
         work: Callable[[Any, Any], Result],
         shared: Any,
@@ -17,8 +21,31 @@ class Parallel(Protocol):
         light: bool = False,
         resumable: bool = False,
     ) -> list[Result]:
-        """`work(shared, task)` for each task, in order.
+        """Return `work(shared, task)` for each task, in order.
 
-        `light` work runs in threads: it is short, or spends its time in kernels.
-        What `resumable` work has finished is not done again after an interruption.
+        Parameters
+        ----------
+        work : function
+            Defined at the top of a module, so that other processes can find it.
+        shared : object
+            What all the tasks need. It is sent to each worker only once.
+        tasks : list
+        label : str
+            Names the work in a progress bar.
+        light : bool
+            The tasks are short, or spend their time in compiled code, so threads will do.
+        resumable : bool
+            Tasks that are finished need not be done again after an interruption.
         """
+
+
+def joblib_map(n_jobs: int | None) -> Map:
+    """A `Map` over `n_jobs` workers, which means what it does in scikit-learn."""
+    from sklearn.utils.parallel import Parallel, delayed
+
+    def map_tasks(
+        work: Callable[[Any, Any], Result], shared: Any, tasks: Sequence[Any], label: str, **_: bool
+    ) -> list[Result]:
+        return Parallel(n_jobs)(delayed(work)(shared, task) for task in tasks)
+
+    return map_tasks

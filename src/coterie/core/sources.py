@@ -1,4 +1,4 @@
-"""The data sets that can be named, and where their files are."""
+"""The data sets that settings can name, such as sd19, and where a data source's file is."""
 
 import os
 from collections.abc import Callable
@@ -57,12 +57,21 @@ def locate(source: str) -> Path:
     if source in FILES:
         return FILES[source]()
     path = Path(source).expanduser()
-    # A queued DVC experiment runs in a copy of the repository, which lacks files outside git.
-    for candidate in (path, Path(os.environ.get("DVC_ROOT", "."), path)):
+    for candidate in (path, _original_folder() / path):
         if candidate.is_file():
             return candidate
     names = ", ".join([*FILES, *SCIKIT_LEARN_TABLES])
     raise ValueError(f"there is no file {source}, and it is none of the named data sets ({names})")
+
+
+def _original_folder() -> Path:
+    """The current folder; or in DVC's copy of a repository for an experiment, the one it copies.
+
+    That copy lacks the files that are not in git.
+    """
+    here = Path.cwd()
+    root = next((folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir()), here)
+    return Path(os.environ.get("DVC_ROOT", root), here.relative_to(root))
 
 
 def holds_images(source: str) -> bool:

@@ -1,7 +1,12 @@
-"""What the estimators that take a pool have in common."""
+"""The base class of `EnsembleSelector` and `FusionClassifier`.
+
+It opens the user's pool for `fit`, makes the members' settings reachable by `set_params`, and
+brings the columns of new rows into the order that `fit` saw.
+"""
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,7 +18,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from coterie.core import Array
+from coterie.core.answers import checked_weights
+from coterie.core.parallel import joblib_map
+from coterie.core.repeats import copies_in_features
 from coterie.core.rows import as_rows, by_name, column_names, count_rows, numbered_columns, width_of
+from coterie.core.splits import Splitter, checked_cv, checked_groups
 from coterie.members.listing import is_dropped, named
 from coterie.members.members import Members
 from coterie.members.routes import finds_columns_by_name
@@ -34,8 +43,11 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The most probable class; the first in sorted order wins a tie."""
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[winners]
+        return self.decide(self.predict_proba(X))
+
+    def decide(self, probabilities: Array) -> Array:
+        """The labels that `predict` gives for the result of `predict_proba`."""
+        return self.classes_[probabilities.argmax(axis=1)]
 
     @property
     def estimators_(self) -> list[Any]:
@@ -46,9 +58,9 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         """Listed members and their settings are there too, as `pool__NAME` and `pool__NAME__C`."""
         params = super().get_params(deep)
         for name, member in named(self.pool) if deep else ():
-            own = member.get_params() if hasattr(member, "get_params") else {}
+            settings = member.get_params() if hasattr(member, "get_params") else {}
             params[f"pool__{name}"] = member
-            params |= {f"pool__{name}__{key}": value for key, value in own.items()}
+            params |= {f"pool__{name}__{key}": value for key, value in settings.items()}
         return params
 
     def set_params(self, **params: Any) -> Self:
@@ -60,9 +72,9 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
             self.pool = dict(replaced) if isinstance(self.pool, Mapping) else replaced
         for name, member in replaced:
             keys = [key for key in params if key.startswith(f"pool__{name}__")]
-            own = {key.removeprefix(f"pool__{name}__"): params.pop(key) for key in keys}
-            if own and not is_dropped(member):
-                member.set_params(**own)
+            settings = {key.removeprefix(f"pool__{name}__"): params.pop(key) for key in keys}
+            if settings and not is_dropped(member):
+                member.set_params(**settings)
         if pairs and (unknown := [key for key in params if key.startswith("pool__")]):
             raise ValueError(f"invalid parameter {unknown[0]!r}: the pool has no such member")
         return super().set_params(**params)
@@ -76,23 +88,30 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
             )
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
-        X, weights = as_rows(X), _checked_weights(sample_weight)
+        X = as_rows(X)
         groups = None if groups is None else column_or_1d(groups)
-        check_consistent_length(X, y, weights, groups)
+        check_consistent_length(X, y, groups)
         self._learn_columns(X)
         # Another estimator of this kind, as the pool, stands for the members that it would keep.
         nested: list[PoolClassifier] = [self]
         while isinstance(nested[-1].pool, PoolClassifier):
             nested.append(nested[-1].pool)
-        cv = next((own.cv for own in nested if not isinstance(own.cv, Integral)), self.cv)
-        options = {"cv": cv, "weights": weights, "groups": groups, "n_jobs": self.n_jobs}
-        pool = Pool(nested[-1].pool, X, y, rng, **options)
+        cv = next((each.cv for each in nested if not isinstance(each.cv, Integral)), self.cv)
+        splitter = Splitter(
+            y,
+            rng,
+            checked_cv(cv, X, y, groups),
+            checked_groups(groups, len(y)),
+            weights=checked_weights(sample_weight, len(y)),
+            find_copies=partial(copies_in_features, X, y),
+        )
+        pool = Pool(nested[-1].pool, X, y, splitter, joblib_map(self.n_jobs))
         for inner in reversed(nested[1:]):
-            pool.names = inner._kept_names(pool, rng)
+            pool.names = inner._kept_names(pool)
         self.classes_ = pool.classes
         return pool
 
-    def _kept_names(self, pool: Pool, rng: np.random.Generator) -> list[Any]:
+    def _kept_names(self, pool: Pool) -> list[Any]:
         return pool.names
 
     def _learn_columns(self, X: Any) -> None:
@@ -137,15 +156,6 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         members = [member for _, member in named(self.pool) if not is_dropped(member)]
         if all(hasattr(member, "__sklearn_tags__") for member in members or [self.pool]):
             inputs = [get_tags(member).input_tags for member in members or [self.pool]]
-            tags.input_tags.allow_nan = all(own.allow_nan for own in inputs)
-            tags.input_tags.sparse = all(own.sparse for own in inputs)
+            tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
+            tags.input_tags.sparse = all(each.sparse for each in inputs)
         return tags
-
-
-def _checked_weights(sample_weight: Any) -> Array | None:
-    if sample_weight is None:
-        return None
-    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-    if weights.ndim != 1 or weights.min() < 0 or not weights.any():
-        raise ValueError("sample_weight needs a weight per row: none negative, and not all zero")
-    return weights

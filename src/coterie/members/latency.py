@@ -1,9 +1,15 @@
-"""How long one row takes."""
+"""How long one row takes, and how an ensemble is made to meet a limit on that.
 
-from collections.abc import Callable, Sequence
+Timings are meant to be those of a quiet machine, even if other programs are busy while they are
+taken. So each is the best of many short trials, less any time spent waiting for a free core.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,13 +17,17 @@ from coterie.core import Array
 from coterie.core.rows import as_rows, take_rows
 from coterie.members.members import Kind, Members, Query
 
-_AIM = 0.8  # of a limit; the rest allows for timings that vary
-_BLOCKS, _CALLS = 5, 5
-_PATIENCE = 0.25  # seconds per call timed, after which no further block begins
+Model = TypeVar("Model")
+
+_AIM = 0.8  # the share of a limit that is aimed at; the rest allows for timings that vary
+_FEWEST_TRIALS, _MOST_TRIALS = 5, 25
+_TRIAL_SECONDS = 2e-4  # a quicker call is repeated, so that reading the clock doesn't count
+_PATIENCE_SECONDS = 0.25  # for each call, after which no further trial begins
+_SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")
 
 
 def milliseconds(call: Callable[[], object]) -> float:
-    """The usual time of a call, without the spells in which the machine is busy with other work."""
+    """The time that a call takes."""
     return float(_milliseconds_of([call])[0])
 
 
@@ -30,8 +40,7 @@ def member_milliseconds(members: Members, X: Any, kind: Kind = "probabilities") 
     common = members.routes[0].last
     while common and (common.members < len(members) or len(members) == 1):
         common = common.before
-    query = Query(members, row, kind)
-    prepared = query.after(common)
+    prepared = Query(members, row, kind).after(common)
 
     def ask(member: int) -> None:
         Query(members, prepared, kind, past=common)(member)
@@ -39,45 +48,84 @@ def member_milliseconds(members: Members, X: Any, kind: Kind = "probabilities") 
     return _milliseconds_of([partial(ask, member) for member in range(len(members))])
 
 
-def within_latency(
-    choose: Callable[[float], Any],
-    timing: Callable[[], float],
-    costs: dict[Any, float],
-    limit: float,
-    max_cost: float | None = None,
-) -> tuple[Any, float]:
-    """Lower the members' budget until the finished model meets the limit; its choice, and its time.
+@dataclass(frozen=True)
+class LatencyLimit:
+    """The most milliseconds that a finished model may take for one row.
 
-    `choose(budget)` builds a model, and returns its selection. `timing()` times the last one built.
+    Attributes
+    ----------
+    limit : float
+    costs : mapping
+        Each member's milliseconds, by name.
+    max_cost : float, optional
+        A further limit on the members' total.
     """
-    name = min(costs, key=costs.__getitem__)
-    cheapest, budget = costs[name], min(_AIM * limit, max_cost or np.inf)
-    while True:
-        found, taken = choose(max(budget, cheapest)), timing()
-        spent = np.extract(found.support, list(costs.values())).sum()
-        if taken <= _AIM * limit or (spent <= cheapest and taken <= limit):
-            return found, taken
-        if spent <= cheapest:
-            raise ValueError(
-                f"no member fits in max_latency_ms={limit:g}: the cheapest, "
-                f"{name!r}, takes {taken:.3g} ms"
-            )
-        # The time beyond the members' own is part fixed, and part grows with their number.
-        budget = spent * min(0.95, _AIM * limit / taken)
+
+    limit: float
+    costs: Mapping[Any, float]
+    max_cost: float | None = None
+
+    @property
+    def first_budget(self) -> float:
+        """What the members may cost together, before a finished model has been timed."""
+        cheapest = min(self.costs.values())
+        if cheapest > self.limit:
+            raise self._unreachable(cheapest)
+        return max(min(_AIM * self.limit, self.max_cost or np.inf), cheapest)
+
+    def meet(
+        self, build: Callable[[float], tuple[Model, list[Any]]], time: Callable[[Model], float]
+    ) -> tuple[Model, float]:
+        """Lower the members' budget until the finished model is quick enough.
+
+        `build(budget)` chooses and trains a model, and returns it with its members' names.
+        The result is the first such model that meets the limit, and its time.
+        """
+        budget, cheapest = self.first_budget, min(self.costs.values())
+        while True:
+            model, names = build(budget)
+            taken, spent = time(model), sum(self.costs[name] for name in names)
+            if taken <= (self.limit if spent <= cheapest else _AIM * self.limit):
+                return model, taken
+            if spent <= cheapest:
+                raise self._unreachable(taken)
+            # The time beyond the members' costs is partly fixed, and partly grows with them.
+            budget = max(spent * min(0.95, _AIM * self.limit / taken), cheapest)
+
+    def _unreachable(self, taken: float) -> ValueError:
+        name = min(self.costs, key=self.costs.__getitem__)
+        return ValueError(
+            f"no member fits in max_latency_ms={self.limit:g}: the cheapest, "
+            f"{name!r}, takes {taken:.3g} ms"
+        )
 
 
 def _milliseconds_of(calls: Sequence[Callable[[], object]]) -> Array:
-    """Each call's median in its quietest block. The calls take turns, so noise hits all alike."""
+    """The calls take turns, so that a busy spell hits them all alike."""
     for call in calls:
         call()  # the first loads kernels and fills caches
-    medians: list[Array] = []
-    deadline = perf_counter() + _PATIENCE * len(calls)
-    while len(medians) < 2 or (len(medians) < _BLOCKS and perf_counter() < deadline):
-        medians.append(np.median([[*map(_seconds, calls)] for _ in range(_CALLS)], axis=0))
-    return 1000 * np.min(medians, axis=0)
+    repeats = [int(_TRIAL_SECONDS / max(_seconds(call, 1), 1e-6)) + 1 for call in calls]
+    deadline = perf_counter() + _PATIENCE_SECONDS * len(calls)
+    trials: list[list[float]] = []
+    while len(trials) < (_MOST_TRIALS if perf_counter() < deadline else _FEWEST_TRIALS):
+        trials.append(list(map(_seconds, calls, repeats)))
+    # Not the very best: a wait that began just before a trial may have been taken off it.
+    return 1000 * np.quantile(trials, 0.25, axis=0)
 
 
-def _seconds(call: Callable[[], object]) -> float:
-    start = perf_counter()
-    call()
-    return perf_counter() - start
+def _seconds(call: Callable[[], object], repeats: int) -> float:
+    """The mean time of a call, without the waits for a free core."""
+    waited, start = _seconds_waited(), perf_counter()
+    for _ in range(repeats):
+        call()
+    elapsed = perf_counter() - start
+    waited = _seconds_waited() - waited
+    return (elapsed - waited if waited < elapsed else elapsed) / repeats
+
+
+def _seconds_waited() -> float:
+    """How long this thread has been ready to run while others had the cores. Only Linux tells."""
+    try:
+        return int(_SCHEDULER_STATISTICS.read_bytes().split()[1]) / 1e9
+    except OSError:
+        return 0.0

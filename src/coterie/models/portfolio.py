@@ -62,7 +62,7 @@ class StoppedBooster(ClassifierMixin, BaseEstimator):
         held[first] = False  # every class is trained on
         stopping = {
             "eval_X": X[held],
-            "eval_y": y[held],
+            "eval_y": self.classes_.searchsorted(y[held]),
             "eval_sample_weight": [weights[held]],
             "callbacks": [early_stopping(_PATIENCE, verbose=False)],
         }

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from coterie.core import Array
-from coterie.core.parallel import Parallel
+from coterie.core.parallel import Map
 from coterie.fusion.base import Options, Validation
 from coterie.fusion.rules import RULES
 from coterie.study.rankings import ORACLE, rule_summary
@@ -13,10 +13,10 @@ from coterie.study.settings import Settings
 
 
 def fuse(
-    settings: Settings, members: dict[str, dict[str, Any]], workers: Parallel, identity: str
+    settings: Settings, members: dict[str, dict[str, Any]], map_tasks: Map, identity: str
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     rules = list(RULES) if settings.fusion.rules == "all" else settings.fusion.rules
-    rows = workers.map(_accuracies, rules, [*members.values()], "rules", light=True)
+    rows = map_tasks(_accuracies, rules, [*members.values()], "rules", light=True)
     summary = rule_summary(pd.DataFrame(rows)).round(4) if rows else pd.DataFrame()
     ratios = {str(cache["task"]): cache["test_ratio"] for cache in members.values()}
     return (

@@ -1,5 +1,6 @@
 """The `tune` stage: unlike members on repeated splits of each task, cached for every rule."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,14 @@ import optuna
 
 from coterie.core import Array
 from coterie.core.labels import encode_labels
-from coterie.core.parallel import Parallel
+from coterie.core.parallel import Map
 from coterie.fusion.instability import instabilities
 from coterie.members.members import Members
 from coterie.models.catalogue import MODELS, make_model
 from coterie.selection.searches.optuna_study import quiet_optuna
 from coterie.study.defaults import affordable, fusion_tasks, task_sizes
 from coterie.study.settings import Settings
-from coterie.study.tables import split_table, task_table
+from coterie.study.tables import split_table, splitter_for, task_table
 from coterie.tables.encoding import TableEncoder
 from coterie.tables.loading import Table
 
@@ -23,7 +24,7 @@ _MOST_MOVED = 64  # features per object in an instability; wider tables get the 
 Labelled = tuple[Array, Array]
 
 
-def tune(settings: Settings, workers: Parallel) -> dict[str, dict[str, Any]]:
+def tune(settings: Settings, map_tasks: Map) -> dict[str, dict[str, Any]]:
     """For each task and split, the members' answers on its validation and test rows."""
     tables = {}
     for name, task in fusion_tasks(settings).items():
@@ -31,7 +32,7 @@ def tune(settings: Settings, workers: Parallel) -> dict[str, dict[str, Any]]:
         tables[name] = table, task_sizes(name, task, len(table.labels))
     largest_first = sorted(tables, key=lambda name: -tables[name][0].features.size)
     tasks = [(name, split) for name in largest_first for split in range(settings.members.splits)]
-    done = workers.map(_answers, (settings, tables), tasks, "tuning", resumable=True)
+    done = map_tasks(_answers, (settings, tables), tasks, "tuning", resumable=True)
     return {f"{[*tables].index(own['task']):03d}-{own['split']:03d}": own for own in done}
 
 
@@ -41,9 +42,9 @@ def _answers(
     (settings, tables), (name, split) = shared, task
     plan, (table, sizes) = settings.members, tables[name]
     classes, (truth,) = encode_labels(table.labels)
-    training, validation, test = split_table(
-        table, sizes, np.random.default_rng([settings.seed, split])
-    )
+    rng = np.random.default_rng([settings.seed, split])
+    splitter = replace(splitter_for(table, rng), weights=None)  # this study doesn't weigh rows
+    training, validation, test = split_table(splitter, sizes)
     learning_rows = len(training) + len(validation)
     validation = validation if sizes[1] else training
     X = TableEncoder().fit(table.features.iloc[training]).transform(table.features)

@@ -6,59 +6,59 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from coterie.core.parallel import Parallel
+from coterie.core.parallel import Map
 from coterie.core.sources import holds_images, locate
 from coterie.core.splits import stratified_parts
 from coterie.images.reading import open_digits
 from coterie.models.neighbours import NeighbourClassifier, Neighbours, plurality
 from coterie.models.subspaces import draw_subspaces
+from coterie.papers.references import Labelled, best_network
 from coterie.study.artifacts.catalogue import Dataset
 from coterie.study.defaults import pool_kind
 from coterie.study.digits import digit_sets, features_of
-from coterie.study.encoded import Encoded
-from coterie.study.network import Labelled, best_network
+from coterie.study.pool import StudyPool
 from coterie.study.settings import Settings
 
 
-def explore(settings: Settings, data: Dataset, workers: Parallel) -> dict[str, Any]:
+def explore(settings: Settings, data: Dataset, map_tasks: Map) -> dict[str, Any]:
     """Every score is an accuracy on validation. Only subspace pools on images have this study."""
     if not holds_images(settings.data.source) or pool_kind(settings) != "subspaces":
         return {"grid": [], "growth": []}
-    encoded = Encoded(data)
-    return {"growth": _growth(settings, encoded, workers), "grid": _grid(settings, encoded)}
+    study_pool = StudyPool(settings, data, map_tasks)
+    return {"growth": _growth(settings, study_pool, map_tasks), "grid": _grid(settings, study_pool)}
 
 
-def _grid(settings: Settings, encoded: Encoded) -> list[dict[str, float]]:
+def _grid(settings: Settings, study_pool: StudyPool) -> list[dict[str, float]]:
     pairs = list(product(settings.preliminary.neighbours, settings.preliminary.features))
-    sets = encoded.labelled("training"), encoded.labelled("validation")
+    sets = study_pool.labelled("training"), study_pool.labelled("validation")
     return [
         {"neighbours": count, "features": size, "accuracy": _accuracy(settings, count, size, *sets)}
         for count, size in tqdm(pairs, "grid", leave=False, disable=None)
     ]
 
 
-def _growth(settings: Settings, encoded: Encoded, workers: Parallel) -> list[dict[str, float]]:
-    X, y = encoded.labelled("training")
-    sizes, own_size = settings.preliminary.prototypes, len(y)
-    sizes = [max(own_size // part, 1) for part in (8, 4, 2, 1)] if sizes == "auto" else sizes
-    if max(sizes, default=0) > own_size:
+def _growth(settings: Settings, study_pool: StudyPool, map_tasks: Map) -> list[dict[str, float]]:
+    X, y = study_pool.labelled("training")
+    sizes, study_size = settings.preliminary.prototypes, len(y)
+    sizes = [max(study_size // part, 1) for part in (8, 4, 2, 1)] if sizes == "auto" else sizes
+    if max(sizes, default=0) > study_size:
         digits = open_digits(locate(settings.data.source))
         try:
             more = digit_sets(digits, settings.data, settings.seed, max(sizes))["training"][
-                own_size:
+                study_size:
             ]
         except ValueError as error:
             raise ValueError(f"preliminary.prototypes is too large: {error}") from None
         X = np.r_[X, features_of(digits, more, settings.data, settings.seed)[0]]
         y = np.r_[y, np.searchsorted(np.unique(digits.labels), digits.labels[more])]
-    stopping, validation = map(encoded.labelled, ("optimization", "validation"))
+    stopping, validation = map(study_pool.labelled, ("optimization", "validation"))
     pool, points = settings.pool, []
     for size in sizes:
         # Sets nest, and the study's own training set is one of them.
-        head = y[: max(size, own_size)]
+        head = y[: max(size, study_size)]
         (rows,) = stratified_parts(head, [size], np.random.default_rng(settings.seed))
         training = X[rows], y[rows]
-        _, network = best_network(settings, workers, training, stopping, validation)
+        _, network = best_network(settings, map_tasks, training, stopping, validation)
         points.append(
             {
                 "prototypes": size,

@@ -3,8 +3,9 @@
 from itertools import pairwise
 from typing import Any
 
+from coterie.core.splits import N_FOLDS
 from coterie.report.text import Table, listed, scored_class
-from coterie.selection.assessment import FOLDS, Assessment, Entry
+from coterie.selection.assessment import Assessment, Entry
 
 
 def as_json(found: Assessment) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def sentences(found: Assessment) -> list[str]:
     chosen, single, whole, shown = found.chosen, found.single, found.whole, found.metric.format
     where = f"on {found.sizes['test']:,} rows that neither the search nor the choice saw"
     if found.is_cross_validated:
-        where = f"on rows that the choice never saw, by choosing afresh in each of {FOLDS} folds"
+        where = f"on rows that the choice never saw, by choosing afresh in each of {N_FOLDS} folds"
     return [
         f"Chosen{' (*)' * (not found.is_cross_validated)}: {_listed(chosen)}",
         f"Its {found.metric.title} is {shown(chosen.test_score)} {where}.",

@@ -152,7 +152,7 @@ class Blended(Selection):
 
     @cached_property
     def _folds(self) -> list[tuple[Array, Array]]:
-        return self._task.splitter.folds(self._task.rows)
+        return self._task.splitter.folds
 
     def _cross_validated(self, steps: list[_Step]) -> pd.DataFrame:
         rows = self._task.rows

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from coterie.core import Array
-from coterie.core.answers import as_probabilities, only_votes
+from coterie.core.answers import MemberAnswers, are_codes, as_probabilities, only_votes
 from coterie.core.checks import require_pool_size
 from coterie.core.labels import CODE, encode_labels
 
@@ -35,6 +35,11 @@ class Layout:
     named: bool
     classes: Array
     give_labels: Array
+
+    @classmethod
+    def of(cls, rows: MemberAnswers, names: list[Any], classes: Array) -> "Layout":
+        """The layout of answers that are in one of our own forms already."""
+        return cls(names, True, classes, np.full(len(names), are_codes(rows.answers)))
 
     def answers(
         self, predictions: Any, members: Array | None = None, what: str = "predictions"

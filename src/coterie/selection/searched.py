@@ -34,7 +34,7 @@ class Searched(Selection):
 
     def __init__(self, method: str, task: Task, global_validation: bool, **options: Any) -> None:
         if task.validation is None:
-            sets = [task.rows[part] for part in task.splitter.search_and_choice(task.rows)]
+            sets = [task.rows[part] for part in task.splitter.holdout()]
         else:
             sets = [task.rows, task.validation]
         budget = task.budget

@@ -1,37 +1,34 @@
-"""Selection as a scikit-learn classifier."""
+"""Selection as a scikit-learn classifier.
+
+`fit` takes the same steps as a study: a `Pool` gives the members' out-of-fold answers, `choose`
+picks the ensemble from them, and the pool trains the chosen members on all the rows.
+"""
 
 from collections.abc import Mapping
-from copy import copy
-from dataclasses import replace
-from functools import partial
+from dataclasses import fields, replace
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from coterie.core import Array
 from coterie.core.answers import as_codes, only_votes
 from coterie.core.checks import require_choice
-from coterie.core.metrics import metric_of
 from coterie.core.rows import take_rows
 from coterie.members.estimator import PoolClassifier
-from coterie.members.latency import member_milliseconds, milliseconds, within_latency
+from coterie.members.fitting import without_autologging
+from coterie.members.latency import LatencyLimit, member_milliseconds, milliseconds
 from coterie.members.members import Kind, Members, Query
 from coterie.members.training import Pool
+from coterie.models.adapters import final_step
 from coterie.selection.combiners import Combiner
-from coterie.selection.selecting import Selection, check_options, select
-from coterie.selection.task import budget_of
-
-_PASSED = (
-    "method",
-    "objective",
-    "metric",
-    "max_members",
-    "early_exit",
-    "population_size",
-    "generations",
-)
+from coterie.selection.layout import Layout
+from coterie.selection.result import Selection
+from coterie.selection.selecting import choose
+from coterie.selection.task import Options, budget_of, checked_costs
 
 
 class EnsembleSelector(PoolClassifier):
@@ -39,34 +36,75 @@ class EnsembleSelector(PoolClassifier):
 
     Parameters
     ----------
-    pool : list of classifiers, RandomSubspacePool, or a bagging or forest model
-        What is wrapped in `FrozenEstimator` is used as trained, and all rows given to `fit` count
-        as held out. Anything else is cloned and judged on out-of-fold predictions, and the members
-        kept are refitted on all rows. A refitted forest or bagging model would have other members,
-        so it is trained once, and judged on the last fold. A list may hold (name, classifier)
-        pairs, and "drop" for a classifier.
+    pool : list or dict of classifiers, RandomSubspacePool, or a bagging or forest model
+        The classifiers to choose from. What is wrapped in `FrozenEstimator` is used as trained,
+        and all rows given to `fit` count as held out. Anything else is cloned and judged on
+        out-of-fold predictions, and the members kept are refitted on all rows. A refitted forest
+        or bagging model would have other members, so it is trained once, and judged on the last
+        fold. A list may hold (name, classifier) pairs, and "drop" for a classifier.
+    method : str
+        How to find the ensemble. "auto" is "blend" if any member gives real probabilities, and
+        else "margin". The others are "greedy", "ranked", "stochastic", "ga", "nsga", "nsga2" and
+        "optuna". All but the blend combine labels by vote, and probabilities by their mean.
+    objective : str
+        The second goal of "nsga", "nsga2" and "optuna": "cardinality", "cost", "max_ambiguity",
+        "min_ambiguity", or the name of a measure of `diversity`.
+    max_members : int, optional
+        The most members to keep.
+    metric : str or scikit-learn scorer
+        What the ensemble should be good at: "accuracy", "balanced_accuracy", "log_loss",
+        "roc_auc", "average_precision", "f1", "mcc" or "brier". A blend's probabilities are
+        calibrated under every metric. If the metric needs a threshold, `predict` applies it.
+    positive : label, optional
+        Which of two classes F1, average precision and the `decision` are about. By default it is
+        the larger of two numbers, or true or yes. Of other names it is the one with under 40% of
+        the rows, or else the second in sorted order.
+    decision : dict, optional
+        For two classes, the threshold that `predict` applies in place of the metric's. One of
+        `{"miss_cost": 10}`, where a missed positive costs as much as ten false alarms,
+        `{"min_precision": 0.8}` and `{"min_recall": 0.9}`.
     voting : {"auto", "hard", "soft"}
         Use the members' probabilities where they have any, or only their labels, or always their
         probabilities. A metric of probabilities always uses them.
-    cv : int, splitter or iterable of splits
-        For the out-of-fold predictions. A number of folds keeps groups and repeated rows together.
     costs : a number per member, a mapping from their names, or "measure"
-        "measure" takes each member's milliseconds for one row.
+        What each member costs to run, in any unit. A costly member must add more than a cheap one
+        to be kept. "measure" takes each member's milliseconds for one row.
+    max_cost : float, optional
+        The most that the members may cost together.
     max_latency_ms : float, optional
         The longest that the finished model may take for one row that needs all its members.
+    early_exit : float, optional
+        Ask later members only about the rows still in doubt. The number, such as 0.002, is the
+        share of the labels that this may change, and about the most that it may cost the metric.
+    population_size : int
+        The number of ensembles in each generation of a random search.
+    generations : int
+        The number of generations of a random search.
+    cv : int, splitter or iterable of splits
+        The folds of the out-of-fold predictions. A number of folds keeps groups and repeated rows
+        together. For rows in order of time, pass scikit-learn's `TimeSeriesSplit`.
     n_jobs : int, optional
-        Members fitted at once.
-    method, objective, max_members, metric, max_cost, early_exit : as in `select`
-    population_size, generations, random_state : as in `select`
+        The number of members that are fitted at once; -1 uses every core.
+    random_state : int, optional
+        Seeds the folds and the random searches.
 
     Attributes
     ----------
-    support_ : (members,) booleans
-    names_, estimators_, weights_
-        The members kept, and their shares of the ensemble.
+    support_ : array of shape (members,)
+        True for each member of the pool that was kept.
+    names_ : list
+        The names, or positions, of the members that were kept.
+    estimators_ : list
+        Those members, trained.
+    weights_ : array
+        Their shares of the ensemble.
+    positive_class_ : label or None
+        Of two classes, the positive one.
     candidates_ : dict of arrays
-        The sizes and scores of the ensembles that the choice was made from.
-    costs_ : (members,) floats, or None
+        The sizes and scores of the ensembles that the choice was made from. They are worked out
+        when they are first read, or when the model is saved.
+    costs_ : array of shape (members,), or None
+        The costs that were given or measured.
     latency_ms_ : float
         What one row took, if there is a `max_latency_ms`.
 
@@ -80,6 +118,8 @@ class EnsembleSelector(PoolClassifier):
     True
     """
 
+    # Models that were saved before these existed lack them.
+    positive = decision = None
     _labels_only = False
 
     def __init__(
@@ -90,6 +130,8 @@ class EnsembleSelector(PoolClassifier):
         objective: str = "cardinality",
         max_members: int | None = None,
         metric: Any = "accuracy",
+        positive: Any = None,
+        decision: Mapping[str, float] | None = None,
         voting: str = "auto",
         costs: Any = None,
         max_cost: float | None = None,
@@ -106,6 +148,8 @@ class EnsembleSelector(PoolClassifier):
         self.objective = objective
         self.max_members = max_members
         self.metric = metric
+        self.positive = positive
+        self.decision = decision
         self.voting = voting
         self.costs = costs
         self.max_cost = max_cost
@@ -118,40 +162,57 @@ class EnsembleSelector(PoolClassifier):
         self.random_state = random_state
 
     @classmethod
-    def of(
-        cls, members: Mapping[Any, Any], combiner: Combiner, classes: ArrayLike, coded: bool = False
-    ) -> Self:
-        """A fitted selector from a choice already made: trained members, in the combiner's order.
-
-        With `coded`, the members were trained on positions in `classes`, not on the labels.
-        """
+    def of(cls, members: Members, combiner: Combiner) -> Self:
+        """A fitted selector from trained members, and their combiner in the same order."""
         if len(members) != len(combiner.members):
             raise ValueError(
                 f"the combiner has {len(combiner.members)} members, not {len(members)}"
             )
-        trained = Members.of(members, classes, coded)
-        selector = cls(trained.estimators)
-        selector._keep(trained, combiner, list(members))
+        selector = cls(members.estimators)
+        selector._keep(members, combiner, list(members.estimators))
         selector.candidates_, selector.costs_ = {}, None
         return selector
 
+    @without_autologging()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Choose the members. Rows of one group stay on one side of every split."""
-        self._check_settings()
+        """Choose the members, and train them.
+
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix or list
+            The rows, in whatever form the members take.
+        y : array of shape (samples,)
+            Their labels.
+        sample_weight : array of shape (samples,), optional
+            How much each row counts, in the choice and for the members that take weights.
+        groups : array of shape (samples,), optional
+            A label for each row, such as its customer. Rows of one group stay on one side of
+            every split.
+        """
+        options = self._checked_options()
         rng = np.random.default_rng(self.random_state)
-        found = self._choose(self._open_pool(X, y, sample_weight, groups, rng), rng)
-        scores = found.candidates.drop(columns=["members", "names"])
-        self.candidates_ = {name: scores[name].to_numpy() for name in scores}
+        self._fit_pool(self._open_pool(X, y, sample_weight, groups, rng), options)
         return self
+
+    @cached_property
+    def candidates_(self) -> dict[str, Array]:
+        check_is_fitted(self, "_selection")
+        scores = self._selection.candidates.drop(columns=["members", "names"])
+        del self._selection  # and with it, the answers of the whole pool
+        return {name: scores[name].to_numpy() for name in scores}
 
     def predict_proba(self, X: Any) -> Array:
         """The blend's probabilities, the members' mean, or the shares of their votes."""
         return self._combine("predict_proba", X)
 
     def predict(self, X: Any) -> Array:
-        """The most probable class; the first in sorted order wins a tie."""
-        winners = self._combine("predict", X)
-        return self.classes_[winners]
+        """The most probable class, unless the metric or the `decision` set another threshold."""
+        codes = self._combine("predict", X)
+        return self.classes_[codes]
+
+    def decide(self, probabilities: Array) -> Array:
+        """The labels that `predict` gives for the result of `predict_proba`."""
+        return self.classes_[self.combiner_.decide(probabilities)]
 
     def asked(self, X: Any) -> Array:
         """Whose answers each row needed: (rows, members) booleans, laid out as `support_`."""
@@ -176,8 +237,12 @@ class EnsembleSelector(PoolClassifier):
         spread[:, self.support_] = values
         return spread
 
-    def _check_settings(self) -> None:
-        check_options(**{name: getattr(self, name) for name in _PASSED}, max_cost=self.max_cost)
+    def __getstate__(self) -> dict[str, Any]:
+        if "_selection" in vars(self):
+            self.candidates_  # noqa: B018  (is stored in place of the selection)
+        return super().__getstate__()
+
+    def _checked_options(self) -> Options:
         require_choice("voting", self.voting, ("auto", "hard", "soft"))
         if isinstance(self.costs, str):
             require_choice("costs", self.costs, ("measure",))
@@ -186,56 +251,53 @@ class EnsembleSelector(PoolClassifier):
                 raise ValueError(f"max_latency_ms must be a number above 0, not {limit!r}")
             if not isinstance(self.costs, str | None):
                 raise ValueError("max_latency_ms measures the costs itself: leave `costs` out")
+        names = self.get_params(deep=False).keys() & {option.name for option in fields(Options)}
+        return Options(**{name: getattr(self, name) for name in names})
 
-    def _kept_names(self, pool: Pool, rng: np.random.Generator) -> list[Any]:
-        self._check_settings()
-        chooser = copy(self)
+    def _kept_names(self, pool: Pool) -> list[Any]:
+        chooser = clone(self)
         chooser._learn_columns(pool.X)
-        seed = rng if self.random_state is None else self.random_state
-        chooser._choose(pool, np.random.default_rng(seed))
+        chooser._fit_pool(pool, self._checked_options())
         return chooser.names_
 
-    def _choose(self, pool: Pool, rng: np.random.Generator) -> Selection:
-        options = {name: getattr(self, name) for name in _PASSED}
-        options["metric"] = metric = metric_of(self.metric, pool.classes)
-        costs = None if isinstance(self.costs, str | None) else self._given_costs(pool)
-        voting = "soft" if metric.needs_probabilities else self.voting
-        self._labels_only = voting == "hard"
-        answers = _held_out_answers(pool, voting)
-        if isinstance(self.costs, str) or self.max_latency_ms is not None:
-            kind: Kind = "codes" if answers.ndim == 2 else "probabilities"
+    def _fit_pool(self, pool: Pool, options: Options) -> None:
+        classes = pool.classes
+        options = options.for_classes(classes, np.bincount(pool.truth, minlength=len(classes)))
+        costs = self._given_costs(pool, options)
+        is_timed = isinstance(self.costs, str) or self.max_latency_ms is not None
+        voting = "soft" if options.metric.needs_probabilities else self.voting
+        rows = pool.with_truth(_held_out_answers(pool, voting, keep_members=is_timed))
+        if is_timed:
+            kind: Kind = "codes" if rows.answers.ndim == 2 else "probabilities"
             costs = member_milliseconds(pool.judged.loaded(), pool.X, kind)
-            budget_of(pool.names, costs, None, self.max_cost)
         self.costs_ = None if costs is None else pool.over_listed(costs)
-        options |= pool.held_out_rows() | {"costs": costs, "random_state": rng}
+        self.positive_class_ = classes[options.metric.positive] if len(classes) == 2 else None
+        self._labels_only = voting == "hard"
+        layout, splitter = Layout.of(rows, pool.names, classes), pool.splitter.subset(pool.tested)
 
-        def choose(max_cost: float | None) -> Selection:
-            found = select(answers, max_cost=max_cost, **options)
-            kept = pool.train([pool.names[at] for at in found.combiner.members])
-            self._keep(kept, found.combiner, pool.listed)
-            return found
+        def build(max_cost: float | None) -> tuple[Self, list[Any]]:
+            found = choose(rows, layout, splitter, replace(options, max_cost=max_cost), costs=costs)
+            self._keep(pool.train(found.names), found.combiner, pool.listed)
+            self._selection: Selection = found
+            self.__dict__.pop("candidates_", None)
+            return self, found.names
 
         if self.max_latency_ms is None or costs is None:
-            return choose(self.max_cost)
-        timing = partial(self._slowest_row_ms, take_rows(pool.X, np.arange(1)))
-        named = dict(zip(pool.names, costs, strict=True))
-        found, self.latency_ms_ = within_latency(
-            choose, timing, named, self.max_latency_ms, self.max_cost
-        )
-        return found
+            build(options.max_cost)
+            return
+        budget_of(pool.names, costs, options)
+        by_name = dict(zip(pool.names, costs, strict=True))
+        time = partial(worst_milliseconds, row=take_rows(pool.X, np.arange(1)))
+        limit = LatencyLimit(self.max_latency_ms, by_name, options.max_cost)
+        _, self.latency_ms_ = limit.meet(build, time)
 
-    def _given_costs(self, pool: Pool) -> Array:
+    def _given_costs(self, pool: Pool, options: Options) -> Array | None:
         """Checked before any member is fitted. A list also has a number for a dropped member."""
+        if isinstance(self.costs, str | None):
+            return None
         names = pool.names if isinstance(self.costs, Mapping) else pool.listed
-        costs = dict(zip(names, budget_of(names, self.costs, None, None).costs, strict=True))
-        return budget_of(pool.names, costs, None, self.max_cost).costs
-
-    def _slowest_row_ms(self, row: Any) -> float:
-        """With gaps that no lead can pass, any row goes through every stage."""
-        combiner: Any = self.combiner_
-        thorough = copy(self)
-        thorough.combiner_ = replace(combiner, gaps=np.full(len(combiner.gaps), np.inf))
-        return milliseconds(partial(thorough.predict, row))
+        by_name = dict(zip(names, checked_costs(self.costs, names), strict=True))
+        return budget_of(pool.names, checked_costs(by_name, pool.names), options).costs
 
     def _keep(self, members: Members, combiner: Combiner, listed: list[Any]) -> None:
         self.members_, self.combiner_, self.classes_ = members, combiner, members.classes
@@ -243,9 +305,24 @@ class EnsembleSelector(PoolClassifier):
         self.support_ = np.array([name in members.estimators for name in listed])
 
 
-def _held_out_answers(pool: Pool, voting: str) -> Array:
+def worst_milliseconds(model: Any, row: Any) -> float:
+    """Time one row in the worst case: turn early exit off, so that every member is asked.
+
+    The model is a selector, or a pipeline that ends with one.
+    """
+    selector = final_step(model)
+    usual = selector.combiner_
+    selector.combiner_ = usual.without_exits()
+    try:
+        return milliseconds(partial(model.predict, row))
+    finally:
+        selector.combiner_ = usual
+
+
+def _held_out_answers(pool: Pool, voting: str, keep_members: bool) -> Array:
     """Class codes if the members are to vote, and else their probabilities."""
+    held_out = partial(pool.held_out, share_steps=True, keep_members=keep_members)
     if voting == "hard" or (voting == "auto" and pool.votes_only):
-        return pool.held_out(Members.codes)
-    answers = pool.held_out(Members.probabilities)
+        return held_out(Members.codes)
+    answers = held_out(Members.probabilities)
     return as_codes(answers) if voting == "auto" and only_votes(answers) else answers

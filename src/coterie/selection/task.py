@@ -1,27 +1,90 @@
-"""A call of `select`, checked: its rows, its options and its budget."""
+"""What a selection works from: the user's options, checked, and the task that a method is given."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from coterie.core.answers import MemberAnswers, checked_weights
+from coterie.core import Array
+from coterie.core.answers import MemberAnswers
 from coterie.core.budget import Budget
 from coterie.core.checks import require_choice, require_count
+from coterie.core.labels import positive_class
 from coterie.core.metrics import Metric, metric_of
-from coterie.selection.decision import Decision
+from coterie.core.splits import Splitter
+from coterie.selection.decision import Decision, decision_of
 from coterie.selection.layout import Layout
 from coterie.selection.searches import METHODS
 from coterie.selection.searches.objectives import OBJECTIVES
-from coterie.selection.splitting import Splitter
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `select`, which explains each. Bad ones are refused before any work."""
+
+    method: str = "auto"
+    objective: str = "cardinality"
+    metric: Any = "accuracy"
+    positive: Any = None
+    decision: Any = None
+    max_members: int | None = None
+    max_cost: float | None = None
+    early_exit: float | None = None
+    population_size: int = 128
+    generations: int = 1000
+    rounds: int = 25
+    global_validation: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, ["auto", *METHODS])
+        require_choice("objective", self.objective, OBJECTIVES)
+        metric_of(self.metric)
+        decision_of(self.decision)
+        require_count("population_size", self.population_size, 2)
+        require_count("generations", self.generations, 1)
+        require_count("rounds", self.rounds, 1, 255)
+        if self.max_members is not None:
+            require_count("max_members", self.max_members, 1)
+        if self.max_cost is not None and not _is_number(self.max_cost, 0, np.inf):
+            raise ValueError(f"max_cost must be a number of at least 0, not {self.max_cost!r}")
+        if self.early_exit is not None and not _is_number(self.early_exit, 0, np.nextafter(1, 0)):
+            raise ValueError(
+                "early_exit must be a share of the rows from 0 to under 1, such as 0.002, "
+                f"not {self.early_exit!r}"
+            )
+
+    def for_classes(self, classes: Array, counts: Array) -> Self:
+        """The options once the classes and their numbers of rows are known.
+
+        The `metric` is then a `Metric` that knows the positive class, and the `decision` a
+        `Decision` or None.
+        """
+        positive = positive_class(classes, counts, self.positive)
+        return replace(
+            self,
+            metric=metric_of(self.metric, classes).for_positive(positive),
+            decision=decision_of(self.decision, len(classes)),
+        )
 
 
 @dataclass(frozen=True)
 class Task:
-    """What every method works from."""
+    """What every method is given.
+
+    Attributes
+    ----------
+    layout : Layout
+        The members' names and the classes, and how new predictions are read.
+    rows : MemberAnswers
+        The answers to choose by. Their weights are above zero, and have a mean of 1.
+    validation : MemberAnswers or None
+        Other rows, if the user gave any. If not, `splitter` splits the `rows`.
+    has_costs : bool
+        Whether the user gave costs. If not, the `budget` has a cost of 1 for each member.
+    """
 
     layout: Layout
     rows: MemberAnswers
@@ -35,65 +98,12 @@ class Task:
 
     @property
     def all_rows(self) -> MemberAnswers:
-        """With the validation rows, and without the groups."""
-        if self.validation is None:
-            return self.rows
-        return self.rows.followed_by(self.validation)
+        """The rows, followed by any validation rows."""
+        return self.rows if self.validation is None else self.rows.followed_by(self.validation)
 
 
-def check_options(
-    method: str,
-    objective: str,
-    max_members: int | None,
-    metric: Any,
-    population_size: int,
-    generations: int,
-    max_cost: float | None = None,
-    early_exit: float | None = None,
-) -> None:
-    """Refuse bad options of `select`, before any work is done."""
-    require_choice("method", method, ["auto", *METHODS])
-    require_choice("objective", objective, OBJECTIVES)
-    metric_of(metric)
-    require_count("population_size", population_size, 2)
-    require_count("generations", generations, 1)
-    if max_members is not None:
-        require_count("max_members", max_members, 1)
-    if max_cost is not None and not (isinstance(max_cost, Real) and float(max_cost) >= 0):
-        raise ValueError(f"max_cost must be a number of at least 0, not {max_cost!r}")
-    if early_exit is not None and not (isinstance(early_exit, Real) and 0 <= float(early_exit) < 1):
-        raise ValueError(
-            f"early_exit must be a share of the rows from 0 to under 1, such as 0.002, "
-            f"not {early_exit!r}"
-        )
-
-
-def rows_of(
-    layout: Layout,
-    what: str,
-    predictions: Any,
-    y: Any,
-    sample_weight: Any = None,
-    groups: Any = None,
-) -> MemberAnswers:
-    answers, truth = layout.answers(predictions, what=what), layout.codes(y, "y")
-    if truth.shape != answers.shape[:1] or not len(truth):
-        raise ValueError(f"{what} have {len(answers)} rows, but y has shape {truth.shape}")
-    if groups is not None:
-        if np.shape(groups) != truth.shape:
-            raise ValueError(
-                f"there are {len(truth)} rows, but groups has shape {np.shape(groups)}"
-            )
-        groups = pd.factorize(np.asarray(groups))[0]
-        if groups.min() < 0:
-            raise ValueError("groups has missing values")
-    weights = checked_weights(sample_weight, len(truth))
-    return MemberAnswers(answers, truth.astype(np.intp), len(layout.classes), weights, groups)
-
-
-def budget_of(
-    names: list[Any], costs: Any, max_members: int | None, max_cost: float | None
-) -> Budget:
+def checked_costs(costs: Any, names: list[Any]) -> Array:
+    """The user's costs, given in order or by name, as a number for each of the named members."""
     # A Series of costs is by name too, unless its index only counts the rows.
     if isinstance(costs, pd.Series) and not isinstance(costs.index, pd.RangeIndex):
         costs = costs.to_dict() if names != list(range(len(names))) else costs
@@ -101,15 +111,25 @@ def budget_of(
         if missing := [name for name in names if name not in costs]:
             raise ValueError(f"costs has nothing for the members {missing}")
         costs = [costs[name] for name in names]
-    costs = np.ones(len(names)) if costs is None else np.asarray(costs, float)
+    costs = np.asarray(costs, float)
     if costs.shape != (len(names),):
         raise ValueError(f"there are {len(names)} members, but costs has shape {costs.shape}")
     if not (np.isfinite(costs).all() and costs.min() >= 0):
         raise ValueError("costs must be finite, and not negative")
-    if max_cost is not None and costs.min() > max_cost:
+    return costs
+
+
+def budget_of(names: list[Any], costs: Array | None, options: Options) -> Budget:
+    """The options' limits on the named members, unless no member is within them."""
+    costs = np.ones(len(names)) if costs is None else costs
+    max_cost = np.inf if options.max_cost is None else float(options.max_cost)
+    if costs.min() > max_cost:
         raise ValueError(
             f"no member fits in max_cost={max_cost:g}: the cheapest, "
             f"{names[costs.argmin()]!r}, costs {costs.min():g}"
         )
-    most = min(max_members or len(names), len(names))
-    return Budget(costs, most, np.inf if max_cost is None else float(max_cost))
+    return Budget(costs, min(options.max_members or len(names), len(names)), max_cost)
+
+
+def _is_number(value: Any, least: float, most: float) -> bool:
+    return isinstance(value, Real) and least <= float(value) <= most

@@ -11,7 +11,8 @@ from coterie.images.features import FAMILIES
 from coterie.images.reading import open_digits
 from coterie.models.catalogue import MODELS
 from coterie.selection.searches import split_name
-from coterie.selection.selecting import MAX_HISTORY, check_options
+from coterie.selection.selecting import MAX_HISTORY
+from coterie.selection.task import Options
 from coterie.study.artifacts.formats import fingerprint
 from coterie.study.defaults import fusion_tasks, pool_kind, task_sizes
 from coterie.study.settings import Settings
@@ -39,9 +40,7 @@ def check_settings(settings: Settings) -> None:
     search, pool, data = settings.search, settings.pool, settings.data
     require_choice("metric", search.metric, METRICS)
     for name in settings.methods:
-        check_options(
-            *split_name(name), None, search.metric, search.population_size, search.generations
-        )
+        Options(*split_name(name), decision=search.decision)
     for name in search.max_members if isinstance(search.max_members, dict) else ():
         require_choice("method in search.max_members", name, settings.methods)
     listed = {
@@ -104,9 +103,9 @@ def _conflicts(settings: Settings) -> dict[str, Any]:
         "search.max_latency_ms times the members: leave out search.costs and search.max_cost": (
             search.max_latency_ms and (isinstance(search.costs, dict) or search.max_cost)
         ),
-        "search.early_exit and search.max_latency_ms need model.rule: auto": (
+        "early exit, a latency budget and a threshold all need model.rule: auto": (
             settings.model.rule != "auto"
-            and (search.early_exit is not None or search.max_latency_ms)
+            and (search.early_exit is not None or search.max_latency_ms or search.decision)
         ),
     }
 

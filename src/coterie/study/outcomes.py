@@ -1,71 +1,92 @@
-"""What an ensemble achieves, in the form that every method's results share."""
+"""What an ensemble achieves in a study, in the form that the results of all methods share.
+
+The stage `references` is here too: it records the baselines that the searches are measured against.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from coterie.core.answers import MemberAnswers, are_codes, as_codes
-from coterie.core.metrics import METRICS, Metric
-from coterie.selection.combiners import Combiner, mean, vote
+from coterie.core import Array
+from coterie.core.metrics import Metric
+from coterie.selection.assessment import Tested, best_member, plain_ensemble, scores_of
+from coterie.selection.combiners import Combiner
+from coterie.selection.task import Options
 from coterie.study.artifacts.catalogue import ScoredSets
-from coterie.study.artifacts.formats import Content
-from coterie.study.artifacts.methods import Replication
+from coterie.study.artifacts.methods import Replicated, Replication
 from coterie.study.scoring import score_parts
+from coterie.study.settings import Settings
 
 
-def plain_combiner(votes: Any, rows: MemberAnswers) -> Combiner:
-    """A vote of labels, or a mean of probabilities."""
-    return (vote if are_codes(rows.answers) else mean)(votes, rows.n_classes)
+def references(
+    settings: Settings, about: dict[str, Any], predictions: ScoredSets, identity: str
+) -> dict[str, Replicated]:
+    """The whole pool, and its best member. Each gets a threshold where a selection would."""
+    options, rows = options_of(settings, about), predictions.choosing
+    whole = plain_ensemble(np.ones(rows.n_members, int), rows, options)
+    single = best_member(rows, options)
+    found = {
+        "all": replication_of(whole, predictions, options.metric, evaluated=1),
+        "single": replication_of(single, predictions, options.metric, evaluated=rows.n_members),
+    }
+    return {name: as_method(name, each, options.metric, identity) for name, each in found.items()}
 
 
-def measures_of(
-    combiner: Combiner, sets: dict[str, MemberAnswers], metric: Metric
-) -> dict[str, float]:
-    """The size; and on each set the accuracy, the ambiguity and the run's metric."""
-    measures: dict[str, float] = {"cardinality": len(combiner.members)}
-    for name, rows in sets.items():
-        probabilities = combiner.apply(rows.answers)
-        agreeing = (
-            as_codes(rows.answers[:, combiner.members]) == probabilities.argmax(axis=1)[:, None]
-        )
-        for own in (METRICS["accuracy"], metric):
-            measures[f"{name}_{own.name}"] = own.score(rows.truth, probabilities, rows.weights)
-        measures[f"{name}_ambiguity"] = np.average(
-            ~agreeing @ combiner.weights, weights=rows.weights
-        )
-    return measures
+def as_method(name: str, reference: Replication, metric: Metric, identity: str) -> Replicated:
+    return Replicated(f"{identity}-{name}", metric.name, [reference])
+
+
+def options_of(settings: Settings, about: dict[str, Any], **more: Any) -> Options:
+    """The study's metric, positive class and decision, as the library takes them."""
+    search = settings.search
+    options = Options(
+        metric=search.metric, positive=search.positive, decision=search.decision, **more
+    )
+    return options.for_classes(np.array(about["classes"]), np.array(about["class_counts"]))
 
 
 def replication_of(
     combiner: Combiner,
     predictions: ScoredSets,
     metric: Metric,
-    details: dict[str, Content] | None = None,
-    costs: Sequence[float] | None = None,
+    costs: Array | None = None,
     **more: Any,
 ) -> Replication:
-    """The chosen ensemble's outcome, and how it does on each test row."""
-    test, choosing = predictions.sets["test"], predictions.choosing
-    tested = combiner.apply(test.answers)
-    asked = combiner.asked(combiner.asking(test.answers, combiner.members), len(test))
-    outcome = measures_of(combiner, predictions.sets, metric) | {
-        "validation_loss": metric.loss(
-            choosing.truth, combiner.apply(choosing.answers), choosing.weights
-        ),
-        "members_asked": asked.sum(axis=1).mean(),
-        "members": _shares(combiner, predictions.names),
+    """An ensemble's measures on each set, and how it does on each test row."""
+    outcome: dict[str, Any] = {"cardinality": len(combiner.members)}
+    for name, rows in predictions.sets.items():
+        outcome |= measures_by_name(name, scores_of(combiner, rows, metric), metric)
+    test = predictions.sets["test"]
+    probabilities, predicted, n_asked = Tested.of(combiner, test)
+    outcome |= {
+        "validation_loss": combiner.loss(predictions.choosing, metric),
+        "members_asked": n_asked.mean(),
+        "members": _votes_or_weights(combiner, predictions.names),
         "combiner": combiner.as_dict(),
     }
-    if costs:
-        own = np.take(costs, combiner.members)
-        outcome |= {"cost": own.sum(), "cost_asked": asked.mean(axis=0) @ own}
-    parts = score_parts(metric, test.truth, tested, test.weights, test.groups)
-    return Replication(outcome | more, tested.argmax(axis=1) == test.truth, parts, details or {})
+    if len(getattr(combiner, "gaps", ())):
+        whole = combiner.without_exits()  # type: ignore[attr-defined]
+        outcome["validation_loss_without_exit"] = whole.loss(predictions.choosing, metric)
+    if costs is not None:
+        asked = combiner.asked(combiner.asking(test.answers, combiner.members), len(test))
+        costs = costs[combiner.members]
+        outcome |= {"cost": costs.sum(), "cost_asked": asked.mean(axis=0) @ costs}
+    parts = score_parts(metric, test.truth, probabilities, test.weights, test.groups, predicted)
+    return Replication(outcome | more, predicted == test.truth, parts, {})
 
 
-def _shares(combiner: Combiner, names: Sequence[str]) -> dict[str, float]:
+def measures_by_name(set_name: str, scores: Any, metric: Metric) -> dict[str, Any]:
+    """An accuracy, ambiguity and loss on one set, under the names that result files give them."""
+    return {
+        f"{set_name}_{metric.name}": metric.score_of(scores["loss"]),
+        f"{set_name}_accuracy": scores["accuracy"],
+        f"{set_name}_ambiguity": scores["ambiguity"],
+    }
+
+
+def _votes_or_weights(combiner: Combiner, names: Sequence[str]) -> dict[str, float]:
     """Each member's whole number of votes, or its weight in a blend."""
     votes = getattr(combiner, "votes", None)
-    shares = combiner.weights.round(4) if votes is None else votes.astype(int)
-    return {names[at]: own for at, own in zip(combiner.members, shares.tolist(), strict=True)}
+    values = combiner.weights.round(4) if votes is None else votes.astype(int)
+    return {names[at]: value for at, value in zip(combiner.members, values.tolist(), strict=True)}

@@ -1,102 +1,195 @@
-"""The study's pool: the untrained members that the settings describe, and the trained ones."""
+"""A study's pool: the members that the settings describe, as a `Pool` of the library.
 
+The study adds only what a stored run needs. Its folds follow the sets that the `prepare` stage
+made, and members that an earlier stage trained are read from their files.
+"""
+
+import warnings
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from coterie.core import Array
+from coterie.core.answers import MemberAnswers
 from coterie.core.checks import require_pool_size
+from coterie.core.parallel import Map
+from coterie.core.rows import take_rows
+from coterie.core.splits import Fold, Splitter
+from coterie.images.encoding import DigitEncoder
 from coterie.images.features import FAMILIES
-from coterie.members.fitting import fit_member
-from coterie.members.listing import screened
+from coterie.members import listing
+from coterie.members.members import Members
+from coterie.members.training import Pool
 from coterie.models.catalogue import MODELS, draw_settings, make_model
 from coterie.models.portfolio import portfolio
 from coterie.models.subspaces import RandomSubspacePool, Subspace
-from coterie.storage.model_file import load_model
+from coterie.storage.model_file import load_model, model_bytes, types_to_trust
 from coterie.study import defaults
-from coterie.study.artifacts.catalogue import SavedPool
-from coterie.study.encoded import Encoded
+from coterie.study.artifacts.catalogue import Dataset, SavedMember, SavedPool
 from coterie.study.settings import Settings
+from coterie.tables.encoding import TableEncoder
+from coterie.tables.schema import TableSchema
 
 
-def subspace_pool(settings: Settings) -> RandomSubspacePool:
-    plan = settings.pool
-    return RandomSubspacePool(
-        plan.members,
-        n_features=plan.features,
-        n_neighbors=plan.neighbours,
-        random_state=settings.seed,
-    )
+class StudyPool:
+    """The data set as the members take it, and the members.
+
+    Attributes
+    ----------
+    kind : {"subspaces", "models", "sweep"}
+    X, y : all the rows of the data set, and their labels
+    classes : array
+    steps : list of (name, transformer)
+        These make such rows from what a user gives to the finished model.
+    """
+
+    def __init__(self, settings: Settings, data: Dataset, map_tasks: Map) -> None:
+        self.settings, self.data, self._map_tasks = settings, data, map_tasks
+        self.kind = defaults.pool_kind(settings)
+        self.classes = np.array(data.about["classes"])
+        self.y = self.classes[data.truth]
+        self.X: Any = data.features
+        self.steps: list[tuple[str, Any]]
+        self.is_table = "families" not in data.about
+        if not self.is_table:
+            self.X = np.ascontiguousarray(data.features)
+            self.steps = [("features", DigitEncoder(data.about["families"]))]
+            return
+        self.steps = [("columns", TableSchema.from_dict(data.about["schema"]))]
+        if self.kind == "subspaces":  # they are drawn from the columns of one matrix
+            encoder = TableEncoder().fit(data.features.iloc[data.splits["training"]])
+            self.X = encoder.transform(data.features)
+            self.steps.append(("encode", encoder))
+
+    def labelled(self, name: str) -> tuple[Any, Array]:
+        """One set's features and class codes."""
+        indices = self.data.splits[name]
+        return take_rows(self.X, indices), self.data.truth[indices]
+
+    def of(self, members: Any) -> Pool:
+        """Any untrained members as a pool, whose held-out answers are for the scored sets."""
+        splitter = self._splitter(np.arange(len(self.y)), cv=self._folds)
+        return Pool(members, self.X, self.y, splitter, self._map_tasks)
+
+    @cached_property
+    def untrained(self) -> Pool:
+        """The pool that the settings describe."""
+        if self.kind == "models":
+            return self.of(self.models)
+        plan, seed = self.settings.pool, self.settings.seed
+        subspaces = RandomSubspacePool(
+            plan.members, n_features=plan.features, n_neighbors=plan.neighbours, random_state=seed
+        )
+        return self.of(subspaces)
+
+    @property
+    def names(self) -> list[str]:
+        """The untrained members' names."""
+        names = self.untrained.names
+        return [f"knn{index}" for index in names] if self.kind == "subspaces" else names
+
+    def by_set(self, answers: Array) -> dict[str, MemberAnswers]:
+        """The scored sets, from answers for all their rows in the order of the data set."""
+        data, scored = self.data, self.data.scored_indices
+        return {
+            name: MemberAnswers(
+                answers[np.searchsorted(scored, indices)],
+                data.truth[indices],
+                len(self.classes),
+                data.column("weights", indices),
+                data.column("groups", indices),
+            )
+            for name, indices in data.scored.items()
+        }
+
+    def judged(self, saved: SavedPool, names: Iterable[str]) -> Members:
+        """The named members as they answered for the test rows, which they never saw."""
+        if self.kind != "subspaces":
+            return Members.of({name: self.load(saved, name) for name in names}, self.classes)
+        # Nearest neighbours are not saved, since they are just the training rows.
+        trained = self.untrained.train(on=self._folds[-1][0]).estimators.values()
+        by_name = dict(zip(self.names, trained, strict=True))
+        return Members.of({name: by_name[name] for name in names}, self.classes)
+
+    def load(self, saved: SavedPool, name: str) -> Any:
+        """One saved member. That of a sweep is "drop" if it can't answer for this table."""
+        model = load_model(saved.path(name), trusted=saved.entries[name]["trusted"])
+        if self.kind != "sweep":
+            return model
+        held = np.setdiff1d(self.data.scored_indices, self.data.splits["test"])
+        X, y = take_rows(self.X, held), self.y[held]
+        return listing.screened(name, FrozenEstimator(model), X, y, skippable=True)
+
+    @cached_property
+    def _training(self) -> Array:
+        splits = self.data.splits
+        return np.concatenate(
+            [splits[name] for name in ("training", "distorted") if name in splits]
+        )
+
+    @cached_property
+    def _folds(self) -> list[Fold]:
+        """Folds that answer for every scored row. The last one answers for the test rows."""
+        training, test = self._training, self.data.splits["test"]
+        if self.data.about["cross_fitted"]:
+            inner = self._splitter(training).folds
+            return [*((training[fit], training[held]) for fit, held in inner), (training, test)]
+        if self.data.about.get("in_time_order"):  # the test rows get a model as recent as can be
+            between = np.setdiff1d(self.data.scored_indices, test)
+            return [(training, between), (np.concatenate([training, between]), np.sort(test))]
+        return [(training, self.data.scored_indices)]
+
+    def _splitter(self, indices: Array, **options: Any) -> Splitter:
+        by_row: dict[str, Any] = {
+            name: self.data.column(name, indices) for name in ("groups", "times", "weights")
+        }
+        rng = np.random.default_rng(self.settings.seed)
+        return Splitter(self.data.truth[indices], rng, **by_row, **options)
+
+    @cached_property
+    def models(self) -> dict[str, Any]:
+        """The untrained members of a pool of unlike models, by name."""
+        plan, seed = self.settings.pool, self.settings.seed
+        shape = len(self._training), self.X.shape[1]
+        if self.settings.study == "short" and plan.models == plan.variants == "auto":
+            models = portfolio(*shape, seed)
+        else:
+            kinds = plan.models
+            kinds = defaults.affordable(list(MODELS), *shape) if kinds == "auto" else kinds
+            n_variants = defaults.variants(*shape) if plan.variants == "auto" else plan.variants
+            require_pool_size(len(kinds) * n_variants)
+            models = {}
+            for kind in kinds:
+                rng = np.random.default_rng([seed, *kind.encode()])
+                for variant in range(n_variants):
+                    drawn = draw_settings(kind, rng) if variant else {}
+                    models[f"{kind}{variant}"] = make_model(kind, seed + variant, **drawn)
+        if not self.is_table:
+            return _per_family(models, self.data.about["families"])
+        encoder = TableEncoder()
+        return {
+            name: Pipeline([("encode", encoder), ("model", model)])
+            for name, model in models.items()
+        }
 
 
-def subspace_names(settings: Settings) -> list[str]:
-    return [f"knn{at}" for at in range(settings.pool.members)]
+def saved_member(name: str, model: Any, run_id: str | None = None) -> SavedMember:
+    with warnings.catch_warnings(action="ignore"):  # of types to trust, which are noted here
+        return SavedMember(name, model_bytes(model), types_to_trust(model), run_id)
 
 
-def untrained_models(settings: Settings, encoded: Encoded) -> dict[str, Any]:
-    """By name, for a pool of unlike models."""
-    plan, seed, views = settings.pool, settings.seed, _views(encoded)
-    shape = len(training_rows(encoded)), encoded.X.shape[1]
-    if settings.study == "short" and plan.models == plan.variants == "auto":
-        models = portfolio(*shape, seed)
-    else:
-        kinds = defaults.affordable(list(MODELS), *shape) if plan.models == "auto" else plan.models
-        count = defaults.variants(*shape) if plan.variants == "auto" else plan.variants
-        require_pool_size(len(kinds) * count * len(views))
-        models = {}
-        for kind in kinds:
-            rng = np.random.default_rng([seed, *kind.encode()])
-            for variant in range(count):
-                drawn = draw_settings(kind, rng) if variant else {}
-                models[f"{kind}{variant}"] = make_model(kind, seed + variant, **drawn)
-    return {
-        name + view: Subspace(model, columns) if view else model
-        for name, model in models.items()
-        for view, columns in views.items()
-    }
-
-
-def training_rows(encoded: Encoded) -> Array:
-    splits = encoded.data.splits
-    return np.concatenate([splits[name] for name in ("training", "distorted") if name in splits])
-
-
-def trained(model: Any, encoded: Encoded, rows: Array) -> Any:
-    """A copy of the model, fitted on the rows' class codes."""
-    data, codes = encoded.data, np.arange(len(encoded.classes))
-    return fit_member(model, encoded.X[rows], data.truth[rows], data.column("weights", rows), codes)
-
-
-def trained_members(
-    settings: Settings, encoded: Encoded, saved: SavedPool, names: Iterable[str]
-) -> dict[str, Any]:
-    """As they gave their answers. Nearest neighbours are not saved: they are the training rows."""
-    if defaults.pool_kind(settings) != "subspaces":
-        return {name: load_member(saved, name, encoded) for name in names}
-    pool = trained(subspace_pool(settings), encoded, training_rows(encoded))
-    places = {name: at for at, name in enumerate(subspace_names(settings))}
-    return {name: pool.member(places[name]) for name in names}
-
-
-def load_member(saved: SavedPool, name: str, encoded: Encoded) -> Any:
-    model = load_model(saved.path(name), trusted=saved.entries[name]["trusted"])
-    if not saved.entries[name].get("run_id"):
-        return model
-    data = encoded.data
-    rows = np.concatenate([rows for part, rows in data.scored.items() if part != "test"])
-    X, y = encoded.take(rows), encoded.classes[data.truth[rows]]
-    member = screened(name, FrozenEstimator(model), X, y, skippable=True)
-    if member == "drop":
-        raise ValueError("see the warning above")
-    return member
-
-
-def _views(encoded: Encoded) -> dict[str, Array]:
-    """With several feature families, members see each one alone, and all together."""
-    columns, families = np.arange(encoded.X.shape[1]), encoded.data.about.get("families", [])
-    if len(families) < 2:
-        return {"": columns}
-    parts = np.split(columns, np.cumsum([FAMILIES[kind].size for kind in families])[:-1])
-    return {f"-{kind}": part for kind, part in zip(families, parts, strict=True)} | {"": columns}
+def _per_family(models: dict[str, Any], families: list[str]) -> dict[str, Any]:
+    """With several families of image features, a model sees each alone, and all together."""
+    if len(families) == 1:
+        return models
+    ends = np.cumsum([FAMILIES[family].size for family in families])
+    columns = dict(zip(families, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+    members: dict[str, Any] = {}
+    for name, model in models.items():
+        members |= {f"{name}-{family}": Subspace(model, columns[family]) for family in families}
+        members[name] = model
+    return members

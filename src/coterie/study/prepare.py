@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from coterie.core import Array
-from coterie.core.labels import encode_labels
+from coterie.core.labels import encode_labels, positive_class
 from coterie.core.sources import holds_images, locate, short_name
 from coterie.images.features import FAMILIES
 from coterie.images.reading import open_digits
@@ -14,12 +14,16 @@ from coterie.study.artifacts.catalogue import SCORED_SETS, Dataset
 from coterie.study.artifacts.formats import digest_of
 from coterie.study.digits import digit_sets, distorted_features, features_of
 from coterie.study.settings import Settings
-from coterie.study.tables import inseparable, set_sizes, split_table, study_table
+from coterie.study.tables import set_sizes, split_table, splitter_for, study_table
 
 
 def prepare(settings: Settings) -> Dataset:
     dataset = (_images if holds_images(settings.data.source) else _table)(settings)
     about = dataset.about
+    # Options that don't suit these classes are refused now, before the long work.
+    positive_class(about["classes"], about["class_counts"], settings.search.positive)
+    if settings.search.decision and len(about["classes"]) != 2:
+        raise ValueError(f"a threshold needs two classes, but there are {len(about['classes'])}")
     about["name"] = short_name(settings.data.source)
     sizes = ", ".join(f"{size:,} {name}" for name, size in about["sizes"].items())
     print(f"{about['name']}: {len(about['classes'])} classes; {sizes}", *about["notes"], sep="\n  ")
@@ -53,16 +57,17 @@ def _images(settings: Settings) -> Dataset:
 
 def _table(settings: Settings) -> Dataset:
     table = study_table(settings)
-    sizes, rng = set_sizes(settings, len(table.labels)), np.random.default_rng(settings.seed)
-    sets = dict(zip(sizes, split_table(table, [*sizes.values()], rng), strict=True))
+    splitter = splitter_for(table, np.random.default_rng(settings.seed))
+    sizes = set_sizes(settings, len(splitter.used))
+    sets = dict(zip(sizes, split_table(splitter, [*sizes.values()]), strict=True))
     notes = [f"the classes are in column {table.target!r}", *table.notes]
     if table.times is not None:
         notes.append("each set is later in time than the one before")
-        if (
-            table.groups is not None
-            and (lost := round(sum(sizes.values())) - sum(map(len, sets.values()))) > 0
-        ):
-            notes.append(f"{lost:,} rows are in no set, since their group is in another period")
+        lost = round(sum(sizes.values())) - sum(map(len, sets.values()))
+        if splitter.inseparable is not None and lost > 0:
+            notes.append(f"{lost:,} rows are in no set: their group or a copy is in another period")
+    if n_weightless := len(table.labels) - len(splitter.used):
+        notes.append(f"{n_weightless:,} rows are in no set, since their weight is 0")
     if cross_fitted := "training" not in sets and not settings.pool.from_mlflow:
         searched = [sets[name] for name in SCORED_SETS[:-1] if name in sets]
         sets = {"training": np.concatenate(searched)} | sets
@@ -75,10 +80,11 @@ def _table(settings: Settings) -> Dataset:
         "cross_fitted": cross_fitted,
         "in_time_order": table.times is not None,
     }
-    groups = inseparable(table) if table.times is None else table.groups
+    groups = splitter.inseparable
     by_row = {
         "source_rows": np.arange(len(table.labels)),
         "groups": None if groups is None or len(set(groups)) == len(groups) else groups,
+        "times": table.times,
         "weights": table.weights,
     }
     tested = table.features.iloc[sets["test"]]
@@ -102,6 +108,7 @@ def _dataset(
         raise ValueError("the data has a single class; at least two are needed")
     about = about | {
         "classes": classes.tolist(),
+        "class_counts": np.bincount(truth).tolist(),
         "sizes": {name: len(rows) for name, rows in sets.items()},
         "test_rows": digest_of([test_content, labels[sets["test"]].tolist()]),
     }

@@ -1,131 +1,126 @@
-"""The `search` stage: one method, replicated."""
+"""The stage `search`: one method of selection, replicated, with all that it evaluated."""
 
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from coterie.core.metrics import METRICS, Metric
-from coterie.core.parallel import Parallel
-from coterie.selection.searched import scorer_for
+from coterie.core import Array
+from coterie.core.metrics import Metric
+from coterie.core.parallel import Map
+from coterie.core.splits import Splitter
+from coterie.members.latency import LatencyLimit
+from coterie.selection.assessment import candidate_scores
+from coterie.selection.layout import Layout
+from coterie.selection.result import Selection
 from coterie.selection.searches import METHODS, split_name
-from coterie.selection.selecting import Selection, select
-from coterie.selection.task import budget_of
+from coterie.selection.selecting import choose
+from coterie.selection.task import checked_costs
 from coterie.study.artifacts.catalogue import ScoredSets
 from coterie.study.artifacts.methods import CANDIDATES, CURVE, HISTORY, Replicated, Replication
-from coterie.study.outcomes import measures_of, replication_of
+from coterie.study.outcomes import measures_by_name, options_of, replication_of
 from coterie.study.settings import Settings
 
-LATENCY_ROOM = 0.85  # of the budget: timings vary, and members refitted on more rows grow
-FOLDS = 5  # of the blend's validation loss, where there is no validation set
 _CURVE_POINTS = 25  # MLflow takes metrics slowly
-_LIGHT_EVALUATIONS = 500_000
+_LIGHT_EVALUATIONS = 500_000  # so few are done sooner than processes could be started
 
 
 def search(
     settings: Settings,
+    about: dict[str, Any],
     predictions: ScoredSets,
     costs: dict[str, Any],
     method: str,
-    workers: Parallel,
+    map_tasks: Map,
     identity: str,
 ) -> Replicated:
     plan, kind = settings.search, split_name(method)[0]
     count = plan.optuna_replications if kind == "optuna" else plan.replications
     count = count if METHODS[kind].random else 1
-    light = (
-        kind != "optuna" and count * plan.population_size * plan.generations <= _LIGHT_EVALUATIONS
+    n_evaluations = count * plan.population_size * plan.generations
+    is_light = kind != "optuna" and n_evaluations <= _LIGHT_EVALUATIONS
+    runner = Search(settings, about, predictions, costs["members"], method)
+    done = map_tasks(
+        Search.replicate, runner, range(count), method, light=is_light, resumable=count > 1
     )
-    shared = settings, predictions, costs, method
-    done = workers.map(_replicate, shared, range(count), method, light=light, resumable=count > 1)
     return Replicated(identity, plan.metric, done)
 
 
-def _replicate(
-    shared: tuple[Settings, ScoredSets, dict[str, Any], str], number: int
-) -> Replication:
-    settings, predictions, costs, name = shared
-    plan, (method, objective), rows = (
-        settings.search,
-        split_name(name),
-        predictions.sets["optimization"],
-    )
-    held, budget = predictions.sets.get("validation"), _budget(settings, costs, predictions.names)
-    selection = select(
-        rows.answers,
-        rows.truth,
-        sample_weight=rows.weights,
-        groups=rows.groups,
-        validation=None if held is None else (held.answers, held.truth, held.weights),
-        method=method,
-        max_members=plan.max_members.get(name)
-        if isinstance(plan.max_members, dict)
-        else plan.max_members,
-        metric=plan.metric,
-        population_size=plan.population_size,
-        generations=plan.generations,
-        global_validation=plan.global_validation,
-        early_exit=plan.early_exit,
-        classes=np.arange(rows.n_classes),
-        random_state=[settings.seed, number, *name.encode()],
-        objective=objective,
-        cv=_later_rows(len(rows)) if predictions.in_time_order else FOLDS,
-        **budget,
-    )
-    metric, history = METRICS[plan.metric], selection.history
-    candidates = _candidates(selection, predictions, metric)
-    details = (
-        HISTORY.files(history)
-        | CANDIDATES.files(candidates)
-        | CURVE.files(_curves(history, metric))
-    )
-    more = {"evaluated": len(history), "validation_loss": candidates["validation_loss"].iloc[0]}
-    return replication_of(selection.combiner, predictions, metric, details, budget["costs"], **more)
+@dataclass
+class Search:
+    """One of the settings' methods, on the stored answers. `costs` are by the members' names."""
 
+    settings: Settings
+    about: dict[str, Any]
+    predictions: ScoredSets
+    costs: dict[str, float] | None
+    name: str
 
-def _budget(settings: Settings, costs: dict[str, Any], names: list[str]) -> dict[str, Any]:
-    each, most = costs["members"], settings.search.max_cost
-    if each and (unmatched := sorted(set(each) ^ set(names))):
-        raise ValueError(
-            f"search.costs must name each member of the pool, and no other: {unmatched}"
+    @property
+    def latency_limit(self) -> LatencyLimit | None:
+        limit = self.settings.search.max_latency_ms
+        return LatencyLimit(limit, self.costs or {}) if limit else None
+
+    def replicate(self, number: int, max_cost: float | None = None) -> Replication:
+        """Choose an ensemble with the seed of one replication. `max_cost` lowers the budget."""
+        plan, predictions = self.settings.search, self.predictions
+        method, objective = split_name(self.name)
+        limit, sizes = self.latency_limit, plan.max_members
+        options = options_of(
+            self.settings,
+            self.about,
+            method=method,
+            objective=objective,
+            max_members=sizes.get(self.name) if isinstance(sizes, dict) else sizes,
+            max_cost=max_cost or (limit.first_budget if limit else plan.max_cost),
+            early_exit=plan.early_exit,
+            population_size=plan.population_size,
+            generations=plan.generations,
+            global_validation=plan.global_validation,
         )
-    if latency := settings.search.max_latency_ms:
-        most, cheapest = LATENCY_ROOM * latency - costs["overhead"], min(each, key=each.get)
-        if each[cheapest] > most:
+        rows, costs = predictions.sets["optimization"], self._ordered_costs()
+        rng = np.random.default_rng([self.settings.seed, number, *self.name.encode()])
+        times = np.arange(len(rows)) if predictions.in_time_order else None
+        selection = choose(
+            rows,
+            Layout.of(rows, predictions.names, np.array(self.about["classes"])),
+            Splitter(rows.truth, rng, groups=rows.groups, times=times, weights=rows.weights),
+            options,
+            costs=costs,
+            validation=predictions.sets.get("validation"),
+        )
+        history, candidates = selection.history, _candidates(selection, predictions, options.metric)
+        replication = replication_of(
+            selection.combiner,
+            predictions,
+            options.metric,
+            costs,
+            evaluated=len(history),
+            validation_loss=candidates["validation_loss"].iloc[0],
+        )
+        curves = _curves(history, options.metric)
+        details = HISTORY.files(history) | CANDIDATES.files(candidates) | CURVE.files(curves)
+        return replication._replace(details=details)
+
+    def _ordered_costs(self) -> Array | None:
+        if not self.costs:
+            return None
+        if unmatched := sorted(set(self.costs) ^ set(self.predictions.names)):
             raise ValueError(
-                f"no member meets search.max_latency_ms: {latency:g}. The cheapest, {cheapest}, "
-                f"needs {(each[cheapest] + costs['overhead']) / LATENCY_ROOM:.2f} ms"
+                f"search.costs must name each member of the pool, and no other: {unmatched}"
             )
-    budget = budget_of(names, each, None, most)  # here, an error can name the cheapest member
-    return {"costs": each and budget.costs.tolist(), "max_cost": most}
-
-
-def _later_rows(size: int) -> list[tuple[Any, Any]]:
-    """Folds of rows that are in order of time."""
-    cuts = np.linspace(size // 2, size, 3).astype(int)
-    return [(np.arange(start), np.arange(start, stop)) for start, stop in pairwise(cuts)]
+        return checked_costs(self.costs, self.predictions.names)
 
 
 def _candidates(selection: Selection, predictions: ScoredSets, metric: Metric) -> pd.DataFrame:
-    """The chosen one first."""
-    own = selection.candidates
-    if selection.method == "blend":
-        measures = pd.DataFrame(
-            [measures_of(each, predictions.sets, metric) for each in selection.combiners]
-        )
-    else:  # the same, for many votes or means at once
-        measures = own[["cardinality"]].copy()
-        for name, rows in predictions.sets.items():
-            scores = scorer_for(rows.with_unit_weights(), metric).score(selection.ensembles)
-            measures[f"{name}_{metric.name}"] = metric.score_of(scores.loss)
-            measures[f"{name}_accuracy"], measures[f"{name}_ambiguity"] = (
-                scores.accuracy,
-                scores.ambiguity,
-            )
-    table = pd.concat(
-        [own["chosen"], measures, own.filter(["loss", "validation_loss", "cost"])], axis=1
-    )
+    """The candidates with their measures on each set; the chosen one first."""
+    found = selection.candidates
+    table = found[["chosen", "cardinality"]]
+    for name, rows in predictions.sets.items():
+        scores = candidate_scores(selection, rows, metric)
+        table = table.assign(**measures_by_name(name, scores, metric))
+    table = table.join(found.filter(["loss", "validation_loss", "cost"]))
     table["members"] = [
         " ".join(np.repeat(predictions.names, votes)) for votes in selection.ensembles
     ]

@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
+DECISIONS = ("miss_cost", "min_precision", "min_recall")
+
 Auto = Literal["auto"]
 Column = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -29,6 +31,7 @@ class Data(_Section):
     source: str = "mnist_5k"
     target: Column | None = None
     header: bool | None = None
+    sheet: Column | None = None
     drop: list[Column] = []
     keep: list[Column] = []
     group: Column | None = None
@@ -61,11 +64,21 @@ class Search(_Section):
     optuna_replications: PositiveInt = 4
     max_members: PositiveInt | dict[str, PositiveInt] | None = None
     metric: str = "accuracy"
+    positive: bool | Column | None = None
+    miss_cost: PositiveFloat | None = None
+    min_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    min_recall: Annotated[float, Field(gt=0, le=1)] | None = None
     global_validation: bool = False
     costs: dict[Column, PositiveFloat] | Literal["measure"] | None = None
     max_cost: PositiveFloat | None = None
     max_latency_ms: PositiveFloat | None = None
     early_exit: Annotated[float, Field(ge=0, lt=1)] | None = None
+
+    @property
+    def decision(self) -> dict[str, float] | None:
+        """The settings for the threshold, as the library's `decision` takes them."""
+        given = self.model_dump(include=set(DECISIONS), exclude_none=True)
+        return given or None
 
     @property
     def timed(self) -> bool:
@@ -153,6 +166,8 @@ def load_settings(name: str | Path | None, changes: Mapping[str, Any] | None = N
 def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """A change to None is no change: it is an option that was not given."""
     values = settings.model_dump()
+    if any(changes.get(f"search.{name}") is not None for name in DECISIONS):
+        values["search"] |= dict.fromkeys(DECISIONS)  # a new decision replaces the old one
     for name, value in changes.items():
         section, _, key = name.rpartition(".")
         if value is not None:

@@ -1,93 +1,129 @@
-"""The `ship` stage: the run's answer as a saved model, with its score on the test rows."""
+"""The stage `ship`: the study's answer as a saved model, with its score on the test rows."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from coterie.core import Array
-from coterie.core.metrics import METRICS
-from coterie.core.parallel import Parallel
+from coterie.core.metrics import ACCURACY, Metric
+from coterie.core.parallel import Map
+from coterie.core.rows import take_rows
 from coterie.fusion.classifier import FusionClassifier
 from coterie.fusion.rules import RULES
+from coterie.members.members import Members
 from coterie.selection.combiners import combiner_from
 from coterie.selection.searches import default_method
-from coterie.selection.selector import EnsembleSelector
+from coterie.selection.selector import EnsembleSelector, worst_milliseconds
+from coterie.serving.drift import summarise_columns
+from coterie.serving.rows import example_rows
 from coterie.storage.model_file import model_bytes, types_to_trust
 from coterie.study.artifacts.catalogue import Dataset, SavedPool, ScoredSets
 from coterie.study.artifacts.methods import MethodResult, choice_order
-from coterie.study.defaults import pool_kind
-from coterie.study.encoded import Encoded
-from coterie.study.pool import trained, trained_members, untrained_models
+from coterie.study.importance import column_importance, suspect_columns
+from coterie.study.outcomes import options_of
+from coterie.study.pool import StudyPool
+from coterie.study.search import Search
 from coterie.study.settings import Settings
+
+
+class _Shipped(NamedTuple):
+    model: Pipeline
+    outcome: dict[str, Any]  # of the search that found its ensemble
 
 
 def ship(
     settings: Settings,
     data: Dataset,
     predictions: ScoredSets,
+    costs: dict[str, Any],
     pool: SavedPool,
     methods: dict[str, MethodResult],
-    workers: Parallel,
+    map_tasks: Map,
     identity: str,
     sweep: SavedPool | None = None,
 ) -> tuple[bytes, dict[str, Any], dict[str, Array]]:
-    outcome, encoded, test = (
-        _choice(settings, predictions, methods),
-        Encoded(data),
-        predictions.sets["test"],
-    )
-    combiner, names = combiner_from(outcome.pop("combiner")), [*outcome["members"]]
-    refitted = (
-        settings.study == "short"
-        and pool_kind(settings) == "models"
-        and settings.model.rule == "auto"
-    )
-    if refitted:
-        members = _refitted(settings, encoded, names, workers)
+    """The model's file, what is to be known about it, and what it says about the test rows."""
+    study_pool, saved = StudyPool(settings, data, map_tasks), sweep or pool
+    rule, test = settings.model.rule, predictions.sets["test"]
+    is_refitted = settings.study == "short" and study_pool.kind == "models" and rule == "auto"
+    choice = _choice(settings, predictions, methods)
+    search = Search(settings, data.about, predictions, costs["members"], choice["method"])
+
+    def build(budget: float | None) -> tuple[_Shipped, list[str]]:
+        outcome = choice
+        if budget is not None and choice["cost"] > budget:
+            outcome = choice | search.replicate(choice["replication"], budget).outcome
+        names = list(outcome["members"])
+        if is_refitted:
+            members = study_pool.untrained.train(names)
+        else:
+            members = study_pool.judged(saved, names)
+        if rule == "auto":
+            final: Any = EnsembleSelector.of(members, combiner_from(outcome["combiner"]))
+        else:
+            final = _fused(study_pool, predictions, members, outcome["members"])
+        return _Shipped(Pipeline([*study_pool.steps, ("fuse", final)]), outcome), names
+
+    if limit := search.latency_limit:
+        row = example_rows(Pipeline(study_pool.steps))
+        (model, outcome), latency = limit.meet(build, lambda it: worst_milliseconds(it.model, row))
     else:
-        members = trained_members(settings, encoded, sweep or pool, names)
-    if settings.model.rule == "auto":
-        model = EnsembleSelector.of(members, combiner, encoded.classes, coded=not sweep)
-        tested = combiner.apply(test.answers)
+        (model, outcome), _ = build(None)
+
+    if rule == "auto":
+        combiner = model[-1].combiner_
+        probabilities = combiner.apply(test.answers)
+        predicted = combiner.decide(probabilities)
     else:
-        model = _fused(settings, encoded, predictions, members, outcome["members"])
-        tested = model.predict_proba(encoded.take(data.splits["test"]))
-    model = Pipeline([*encoded.steps, ("fuse", model)])
-    metrics = METRICS["accuracy"], METRICS[settings.search.metric]
+        probabilities = model[-1].predict_proba(study_pool.labelled("test")[0])
+        predicted = probabilities.argmax(axis=1)
+    options = options_of(settings, data.about)
+    scores = {
+        f"test_{metric.name}": metric.score(test.truth, probabilities, test.weights, predicted)
+        for metric in (ACCURACY, options.metric)
+    }
     about = {
         "identity": identity,
-        "rule": settings.model.rule,
-        "metric": settings.search.metric,
-        **{f"test_{own.name}": own.score(test.truth, tested, test.weights) for own in metrics},
-        "refitted": refitted,
+        "rule": rule,
+        "metric": options.metric.name,
+        "positive": options.metric.positive,
+        **scores,
+        "refitted": is_refitted,
         "pool_size": len(predictions.names),
-        "ensemble": outcome,
+        "ensemble": {name: value for name, value in outcome.items() if name != "combiner"},
     }
+    if options.decision:
+        about["decision"] = options.decision.as_dict()
+    if rule == "auto" and test.n_classes == 2:
+        about["threshold"] = combiner.threshold(options.metric.positive)
+    if limit:
+        about["latency_ms"] = latency
+    if study_pool.is_table:
+        judged = model[-1]
+        if is_refitted:
+            judged = EnsembleSelector.of(study_pool.judged(saved, judged.names_), combiner)
+        about["importance"] = _importance(study_pool, judged, options.metric)
+        about["suspects"] = suspect_columns(data.features, data.truth, data.splits["test"])
+    model[-1].record_ = _record(study_pool, about)
+    if trusted := types_to_trust(model):
+        about["trusted"] = trusted
     if sweep:
-        about["trusted"] = types_to_trust(model)
-        about["member_runs"] = {
-            name: run for name in names if (run := sweep.entries[name]["run_id"])
-        }
-    rows = {
-        "truth": test.truth,
-        "probabilities": tested,
-        "weights": test.weights,
-        "groups": test.groups,
-    }
+        runs = {name: sweep.entries[name]["run_id"] for name in outcome["members"]}
+        about["member_runs"] = {name: run for name, run in runs.items() if run}
+    tested = {"truth": test.truth, "probabilities": probabilities, "predicted": predicted}
+    for name, values in (("weights", test.weights), ("groups", test.groups)):
+        if values is not None:
+            tested[name] = values
     with warnings.catch_warnings(action="ignore"):  # of types to trust, which the answer names
-        return (
-            model_bytes(model),
-            about,
-            {name: own for name, own in rows.items() if own is not None},
-        )
+        return model_bytes(model), about, tested
 
 
 def _choice(
     settings: Settings, predictions: ScoredSets, methods: dict[str, MethodResult]
 ) -> dict[str, Any]:
-    """The default method's, if it ran: the best of many searches is mostly the luckiest."""
+    """The default method's outcome, if it ran: the best of many searches is mostly the luckiest."""
     default = default_method(predictions.choosing.answers)
     outcomes = [
         outcome | {"method": name, "replication": number}
@@ -97,42 +133,56 @@ def _choice(
     return min(outcomes, key=choice_order)
 
 
-def _refitted(
-    settings: Settings, encoded: Encoded, names: list[str], workers: Parallel
-) -> dict[str, Any]:
-    models = untrained_models(settings, encoded)
-    fitted = workers.map(
-        _on_all_rows, encoded, [models[name] for name in names], "refit", light=True
-    )
-    return dict(zip(names, fitted, strict=True))
+def _importance(study_pool: StudyPool, judged: Any, metric: Metric) -> dict[str, float]:
+    """Of each column on the test rows, for an ensemble that never saw them."""
+    data, test = study_pool.data, study_pool.data.splits["test"]
+    encoders = [step for _, step in study_pool.steps[1:]]
+
+    def answer(rows: Any) -> tuple[Array, Array]:
+        for encoder in encoders:
+            rows = encoder.transform(rows)
+        probabilities = judged.predict_proba(rows)
+        return probabilities, study_pool.classes.searchsorted(judged.decide(probabilities))
+
+    weights = data.column("weights", test)
+    return column_importance(answer, data.features.iloc[test], data.truth[test], weights, metric)
 
 
-def _on_all_rows(encoded: Encoded, model: Any) -> Any:
-    return trained(model, encoded, np.arange(len(encoded.X)))
+def _record(study_pool: StudyPool, about: dict[str, Any]) -> dict[str, Any]:
+    """What the model carries with it, so that `coterie evaluate` needs no more than its file."""
+    data, columns = study_pool.data, study_pool.settings.data
+    summaries = None
+    if study_pool.is_table:
+        summaries = summarise_columns(data.features, data.splits.get("groups"))
+    return {
+        "metric": about["metric"],
+        "positive": about["positive"],
+        "score": about[f"test_{about['metric']}"],
+        "target": data.about.get("target"),
+        "group": columns.group,
+        "weight": columns.weight,
+        "columns": summaries,
+    }
 
 
 def _fused(
-    settings: Settings,
-    encoded: Encoded,
-    predictions: ScoredSets,
-    members: dict[str, Any],
-    votes: dict[str, Any],
+    study_pool: StudyPool, predictions: ScoredSets, members: Members, votes: dict[str, Any]
 ) -> FusionClassifier:
-    """The rule learns from the members' held-out answers on all but the test rows."""
-    voters = {name: name for name in members}
+    """The settings' rule, trained on the members' held-out answers for all but the test rows."""
+    settings, data = study_pool.settings, study_pool.data
+    voters = {name: name for name in members.estimators}
     if not RULES[settings.model.rule].trained:  # a rule that learns no weights keeps greedy's
         voters |= {
             f"{name} ({at + 1})": name for name in votes for at in range(1, int(votes[name]))
         }
     held = [name for name in predictions.sets if name != "test"]
-    rows = np.concatenate([encoded.data.splits[name] for name in held])
+    indices = np.concatenate([data.splits[name] for name in held])
     columns = [predictions.names.index(name) for name in voters.values()]
     return FusionClassifier(None, settings.model.rule, random_state=settings.seed).fit_answers(
-        {voter: members[name] for voter, name in voters.items()},
-        encoded.classes,
-        encoded.take(rows),
-        encoded.data.truth[rows],
+        {voter: members.estimators[name] for voter, name in voters.items()},
+        study_pool.classes,
+        take_rows(study_pool.X, indices),
+        data.truth[indices],
         np.concatenate([predictions.sets[name].answers[:, columns] for name in held]),
-        coded=pool_kind(settings) != "sweep",
-        sample_weight=encoded.data.column("weights", rows),
+        sample_weight=data.column("weights", indices),
     )

@@ -1,12 +1,13 @@
 """The tables of a study, read as the settings say, and split into its sets."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from coterie.core import Array
-from coterie.core.splits import joined_groups, repeat_groups, stratified_parts
+from coterie.core.repeats import copies_in_features
+from coterie.core.splits import Splitter
 from coterie.study.defaults import table_shares
 from coterie.study.settings import Settings, Task
 from coterie.tables.encoding import MAX_CELLS
@@ -54,40 +55,25 @@ def set_sizes(settings: Settings, rows: int) -> dict[str, float]:
     return sizes
 
 
-def inseparable(table: Table) -> Array | None:
-    """Group numbers for rows that no random split may part: those of a group, and copies."""
-    return joined_groups(table.groups, repeat_groups(table.features))
+def splitter_for(table: Table, rng: np.random.Generator) -> Splitter:
+    """The splitter that respects the table's groups, repeated rows, times and weights."""
+    in_time_order = table.times is not None
+    return Splitter(
+        table.labels,
+        rng,
+        groups=table.groups,
+        times=table.times,
+        weights=table.weights,
+        find_copies=partial(copies_in_features, table.features, table.labels, in_time_order),
+    )
 
 
-def split_table(table: Table, sizes: list[float], rng: np.random.Generator) -> list[Array]:
-    """Stratified parts; or with a time column, periods that follow each other."""
-    if table.times is None:
-        parts = stratified_parts(table.labels, sizes, rng, inseparable(table))
-    else:
-        parts = _periods(table.times, sizes, table.groups, rng)
+def split_table(splitter: Splitter, sizes: list[float]) -> list[Array]:
+    """The splitter's parts, unless one that should have rows has none."""
+    parts = splitter.parts(sizes)
     if any(size and not len(part) for size, part in zip(sizes, parts, strict=True)):
         raise ValueError(
             "the split leaves a set empty: there are too few groups or times, too many rows "
             "repeat, or the classes are too rare"
         )
     return parts
-
-
-def _periods(
-    times: Array, sizes: list[float], groups: Array | None, rng: np.random.Generator
-) -> list[Array]:
-    """The latest rows, in order of time. Rows of one moment stay together.
-
-    A group that spans several periods keeps its rows in one of them, and loses the others.
-    """
-    order = times.argsort(kind="stable")
-    _, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
-    middles = np.cumsum(counts) - counts / 2
-    period = (
-        np.searchsorted(len(times) - sum(sizes) + np.cumsum([0, *sizes[:-1]]), middles)[moment] - 1
-    )
-    if groups is not None:
-        shuffled = rng.permutation(len(times))
-        home = pd.Series(period[shuffled]).groupby(groups[shuffled]).first()
-        period[period != home[groups].to_numpy()] = -1
-    return [order[period[order] == at] for at in range(len(sizes))]

@@ -9,6 +9,7 @@ Every file and folder of a run's results. docs/reference.md says what each holds
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -39,7 +40,7 @@ SCORED_SETS = ("optimization", "validation", "test")  # the short study has no v
 class Dataset:
     features: "pd.DataFrame"
     # Each set's positions; and for every row its `truth` (a class code), its `source_rows`, and
-    # its `groups` and `weights` if it has any.
+    # its `groups`, `times` and `weights` if it has any.
     splits: dict[str, "Array"]
     about: dict[str, Any]
 
@@ -50,6 +51,13 @@ class Dataset:
     @property
     def scored(self) -> dict[str, "Array"]:
         return {name: self.splits[name] for name in SCORED_SETS if name in self.splits}
+
+    @cached_property
+    def scored_indices(self) -> "Array":
+        """The positions of the rows of all scored sets, in order."""
+        import numpy as np
+
+        return np.sort(np.concatenate(list(self.scored.values())))
 
     def column(self, name: str, rows: "Array") -> "Array | None":
         return self.splits[name][rows] if name in self.splits else None

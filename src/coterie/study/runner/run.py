@@ -86,7 +86,7 @@ class Run:
     def _offers(self, stage: Stage, identity: str) -> dict[str, Any]:
         return {
             "settings": lambda: self.settings,
-            "workers": lambda: self.workers,
+            "map_tasks": lambda: self.workers.map,
             "identity": lambda: identity,
             "method": lambda: stage.method,
             "results": lambda: Results(current_branch(), self.settings, self.folder.path.joinpath),

@@ -20,7 +20,7 @@ from coterie.study.artifacts.formats import Artifact, Content, digest_of, finger
 class Stage:
     """One step of a study: a plain function, with the settings and artifacts that it uses.
 
-    The function takes by name any of the artifacts that it `reads`, and of `settings`, `workers`,
+    The function takes by name any of the artifacts that it `reads`, and of `settings`, `map_tasks`,
     `identity` and `results`. It returns the values of those that it `writes`, in that order.
     """
 
