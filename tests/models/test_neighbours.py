@@ -46,6 +46,8 @@ def assert_exact(prototypes, queries, count):
     np.testing.assert_array_equal(indices, expected)
     np.testing.assert_array_equal(distances, expected_distances)
     np.testing.assert_array_equal(np.sort(neighbours.indices(queries)[0]), np.sort(expected))
+    for query in range(0, len(queries), 7):  # a query that is alone takes a shorter way
+        np.testing.assert_array_equal(neighbours.nearest(queries[[query]])[0][0], expected[query])
 
 
 @pytest.mark.parametrize("shape", SHAPES)

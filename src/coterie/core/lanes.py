@@ -138,6 +138,26 @@ def repeat(typer: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def repeat_first(typer: Any, values: Any) -> Any:
+    """A vector with the first lane of another in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _spread(builder, builder.extract_element(args[0], ir.IntType(32)(0)), values.count)
+
+    return values(values), emit
+
+
+@intrinsic
+def cleared(typer: Any, values: Any) -> Any:
+    """A vector of zeros, of the same type as another."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return args[0].type(None)
+
+    return values(values), emit
+
+
+@intrinsic
 def multiply_add(typer: Any, left: Any, right: Any, total: Any) -> Any:
     """`left * right + total` in each float32 lane."""
 

@@ -1,4 +1,9 @@
-"""Images of digits to feature vectors."""
+"""Turns images of handwritten digits into feature vectors.
+
+Each image is cropped to its ink, enlarged to the size of an SD19 scan if it is a small grey one,
+and binarised. A *family* of features then describes it: `contours` the binary digit, or
+`gradients` the grey one.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -14,6 +19,8 @@ from coterie.images import contours, gradients
 
 
 class Family(NamedTuple):
+    """A kind of features: how many there are, and the function that computes them."""
+
     size: int
     describe: Callable[[Array, Array], Array]  # from the grey digit and its cropped ink
 
@@ -40,6 +47,10 @@ def digit_features(images: ArrayLike, kind: str = "contour") -> Array:
         The selection paper's 132 features; their square roots; or 288 gradient directions. The
         last two have unit length, so they can be joined.
 
+    Returns
+    -------
+    features : array of shape (n, 132) or (n, 288)
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -50,25 +61,31 @@ def digit_features(images: ArrayLike, kind: str = "contour") -> Array:
     stack = np.asarray(images)
     if stack.ndim != 3 or 0 in stack.shape[1:] or stack.dtype.kind not in "buif":
         raise ValueError(f"images must be numbers of shape (n, height, width), not {stack.shape}")
-    if stack.size and not (stack.min() >= 0 and stack.max() < np.inf):
+    may_be_invalid = stack.dtype.kind in "if" and stack.size > 0
+    if may_be_invalid and not (stack.min() >= 0 and stack.max() < np.inf):
         raise ValueError("images hold NaN, infinite or negative pixels")
     family = FAMILIES[kind]
-    zoom = max(1.0, _FRAME / max(stack.shape[1:]))
-    down, across = (_lanczos(side, round(side * zoom)) for side in stack.shape[1:])
+    down, across = _enlarging_weights(*stack.shape[1:])
     features = np.empty((len(stack), family.size))
 
-    def describe(rows: slice) -> None:
-        for row in range(rows.start, rows.stop):
-            grey, ink = _prepare(stack[row].astype(np.float32, order="C"), down, across)
-            features[row] = family.describe(grey, ink)
+    def describe(part: slice) -> None:
+        for number in range(part.start, part.stop):
+            grey, ink = _prepare(stack[number].astype(np.float32, order="C"), down, across)
+            features[number] = family.describe(grey, ink)
 
     in_threads(describe, len(stack), grain=64)
     return features
 
 
 @cache
+def _enlarging_weights(height: int, width: int) -> tuple[Array, Array]:
+    """The matrices that bring an image to full size, down its columns and across its rows."""
+    zoom = max(1.0, _FRAME / max(height, width))
+    return _lanczos(height, round(height * zoom)), _lanczos(width, round(width * zoom))
+
+
 def _lanczos(old: int, new: int) -> Array:
-    """The (old, new) matrix that enlarges one axis."""
+    """The (old, new) matrix of Lanczos weights that enlarges one axis from `old` pixels."""
     gaps = np.arange(old)[:, None] + 0.5 - (np.arange(new) + 0.5) * old / new
     weights = np.where(abs(gaps) < 3, np.sinc(gaps) * np.sinc(gaps / 3), 0)
     return (weights / weights.sum(axis=0)).astype(np.float32)
@@ -77,18 +94,20 @@ def _lanczos(old: int, new: int) -> Array:
 @kernel
 def _bounds(image: Array, level: np.float32) -> tuple[int, int, int, int]:
     """The box around the pixels above `level`: top, bottom, left, right."""
-    top, bottom, left, right = len(image), 0, image.shape[1], 0
-    columns = np.zeros(image.shape[1], np.int32)
-    for row in range(len(image)):
-        found = 0
-        for column in range(len(columns)):
-            above = image[row, column] > level
-            columns[column] |= above
-            found |= above
-        if found:
+    height, width = image.shape
+    top, bottom = height, 0
+    column_has_ink = np.zeros(width, np.int32)
+    for row in range(height):
+        row_has_ink = 0
+        for column in range(width):
+            is_ink = image[row, column] > level
+            column_has_ink[column] |= is_ink
+            row_has_ink |= is_ink
+        if row_has_ink:
             top, bottom = min(top, row), row + 1
-    for column in range(len(columns)):
-        if columns[column]:
+    left, right = width, 0
+    for column in range(width):
+        if column_has_ink[column]:
             left, right = min(left, column), column + 1
     return top, max(top, bottom), left, max(left, right)
 
@@ -107,10 +126,11 @@ def _stretch(image: Array, weights: Array) -> Array:
 
 
 @kernel
-def _reach(weights: Array, start: int, stop: int) -> Array:
+def _crop_weights(weights: Array, start: int, stop: int) -> Array:
     """The weights of the old pixels `start:stop`, for the new pixels within one of them."""
     zoom = weights.shape[1] / len(weights)
-    return weights[start:stop, max(0, int((start - 1) * zoom)) : int((stop + 1) * zoom)].copy()
+    new_start, new_stop = max(0, int((start - 1) * zoom)), int((stop + 1) * zoom)
+    return weights[start:stop, new_start:new_stop].copy()
 
 
 @kernel
@@ -120,13 +140,16 @@ def _prepare(image: Array, down: Array, across: Array) -> tuple[Array, Array]:
     grey = image[top:bottom, left:right].copy()
     peak, faintest = np.float32(0), np.float32(np.inf)
     for value in grey.ravel():
-        peak, faintest = max(peak, value), min(faintest, value if value > 0 else faintest)
-    if faintest < peak and down.shape[1] > len(down):
-        grey = _stretch(grey.T.copy(), _reach(across, left, right))
-        grey = _stretch(grey.T.copy(), _reach(down, top, bottom))
-    flat = grey.ravel()
-    for at in range(len(flat)):
-        flat[at] = min(max(flat[at] / peak, np.float32(0)), np.float32(1))
+        peak = max(peak, value)
+        faintest = min(faintest, value if value > 0 else faintest)
+    has_shades = faintest < peak  # enlarging a binary image would add nothing
+    if has_shades and down.shape[1] > len(down):
+        grey = _stretch(grey.T.copy(), _crop_weights(across, left, right))
+        grey = _stretch(grey.T.copy(), _crop_weights(down, top, bottom))
+    pixels = grey.ravel()
+    for pixel in range(len(pixels)):
+        pixels[pixel] = min(max(pixels[pixel] / peak, np.float32(0)), np.float32(1))
+
     top, bottom, left, right = _bounds(grey, np.float32(_INK_LEVEL))
     ink = np.empty((bottom - top, right - left), np.bool_)
     for row in range(len(ink)):

@@ -13,12 +13,13 @@ import numpy as np
 
 from coterie.core import Array
 from coterie.core.compiled import bare_kernel, inlined
+from coterie.core.lanes import aligned
 
 RADIUS = 16_000  # of the grid: twice a coordinate fits an int16, and any squared distance an int32
 NORM_BASE = 2**14  # a squared norm is stored as two int16 digits in this base
 BLOCK_AXES = 16  # axes added to a distance between two chances to give up on the prototype
 BLOCK_PAIRS = 1 + BLOCK_AXES // 2  # pairs of int16 in a block: its squared norm, then its axes
-LEAF_SIZE = 60  # the search keeps a leaf's prototypes as the bits of one word
+LEAF_SIZE = 48  # prototypes: whole vectors of them, and few enough to be the bits of one word
 BOX_AXES = 8  # the leading axes, which the tree splits and its boxes bound
 START, END, LEFT_CHILD, SPLIT_AXIS = range(4)  # the fields of a node
 
@@ -31,6 +32,7 @@ class Index(NamedTuple):
     """The trees of several subspaces. Every array has the subspaces along its first axis.
 
     A prototype's *position* is its place in the tree's order, in which each node is a range.
+    All leaves but the last are full, so a leaf starts at a multiple of `LEAF_SIZE`.
     """
 
     columns: Array  # the features that distances use
@@ -39,7 +41,7 @@ class Index(NamedTuple):
     axes: Array  # the rotation onto the principal axes; empty if the subspaces are not rotated
     errors: Array  # the furthest that rotating and rounding can move a point, in grid steps
     prototype_at: Array  # the prototype at each position; the outliers come after the tree's
-    blocks: Array  # (blocks, positions, BLOCK_PAIRS) pairs of int16; the axes are times -2
+    blocks: Array  # (blocks, leaves, BLOCK_PAIRS, LEAF_SIZE) pairs of int16, see `_write_blocks`
     nodes: Array  # (nodes, fields); the right child follows the left, and a leaf's is 0
     thresholds: Array  # where each node cuts its split axis
     boxes: Array  # (nodes, BOX_AXES, 2): the lowest and highest coordinates under each node
@@ -48,6 +50,8 @@ class Index(NamedTuple):
 
     def part(self, subspaces: slice) -> "Index":
         """The index of some of the subspaces, without a copy."""
+        if subspaces == slice(0, len(self.columns)):
+            return self
         return Index(*[field[subspaces] for field in self])
 
 
@@ -72,7 +76,7 @@ def allocate(subspaces: Array, n_prototypes: int) -> Index:
         axes=np.zeros((n_subspaces, n_rotated, n_rotated), np.float32),
         errors=np.full(n_subspaces, rounding_error + float32_error),
         prototype_at=np.zeros((n_subspaces, n_prototypes), np.int64),
-        blocks=np.zeros((n_subspaces, n_blocks, n_prototypes, BLOCK_PAIRS), np.int32),
+        blocks=aligned((n_subspaces, n_blocks, n_leaves, BLOCK_PAIRS, LEAF_SIZE), np.int32),
         nodes=np.zeros((n_subspaces, n_nodes, 4), np.int64),
         thresholds=np.zeros((n_subspaces, n_nodes), np.float32),
         boxes=np.zeros((n_subspaces, n_nodes, BOX_AXES, 2), np.float32),
@@ -115,7 +119,7 @@ def build(index: Index, subspace: int, prototypes: Array, n_neighbors: int) -> N
     nodes, thresholds = index.nodes[subspace], index.thresholds[subspace]
     _grow_tree(leading_axes, order, nodes, thresholds, index.boxes[subspace])
     index.prototype_at[subspace, : len(order) + len(outliers)] = np.r_[indices[order], outliers]
-    _write_blocks(grid_points.take(order, axis=0), index.blocks[subspace, :, : len(order)])
+    _write_blocks(grid_points.take(order, axis=0), index.blocks[subspace])
 
 
 def _low_quantile(values: Array, quantile: float) -> Array:
@@ -153,13 +157,16 @@ def _principal_axes(points: Array) -> Array:
 
 def _write_blocks(grid_points: Array, blocks: Array) -> None:
     """Store the terms of |p|² - 2 p·q that belong to each prototype p, block by block."""
+    n_leaves = blocks.shape[1]
     for number, block in enumerate(blocks):
         coordinates = grid_points[:, number * BLOCK_AXES : (number + 1) * BLOCK_AXES]
         coordinates = coordinates.astype(np.int32)
         squared_norms = np.einsum("ij,ij->i", coordinates, coordinates)
-        halves = block.view(np.int16)
-        halves[:, 0], halves[:, 1] = np.divmod(squared_norms, NORM_BASE)
-        halves[:, 2 : 2 + coordinates.shape[1]] = -2 * coordinates
+        terms = np.zeros((n_leaves * LEAF_SIZE, 2 * BLOCK_PAIRS), np.int16)
+        filled = terms[: len(coordinates)]
+        filled[:, 0], filled[:, 1] = np.divmod(squared_norms, NORM_BASE)
+        filled[:, 2 : 2 + coordinates.shape[1]] = -2 * coordinates
+        block[:] = terms.view(np.int32).reshape(n_leaves, LEAF_SIZE, BLOCK_PAIRS).swapaxes(1, 2)
 
 
 @inlined

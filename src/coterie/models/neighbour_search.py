@@ -23,6 +23,7 @@ from coterie.core.lanes import (
     FLOATS,
     add,
     aligned,
+    cleared,
     greater,
     lesser,
     load,
@@ -34,6 +35,7 @@ from coterie.core.lanes import (
     not_above,
     prefetch,
     repeat,
+    repeat_first,
     square_root,
     store,
     subtract,
@@ -78,7 +80,7 @@ class Workspace(NamedTuple):
     best_scores: Array  # the k lowest so far, in order
     leaf_scores: Array  # those of one leaf's prototypes, over the blocks so far
     scores: Array  # those of the candidates
-    candidates: Array  # (candidates, 2): the prototype, and the lanes that it may win, as bits
+    candidates: Array  # (candidates, 2): its position, and the lanes that it may win, as bits
     n_candidates: Array  # in each lane
     pending: Array  # a stack of the nodes to visit
 
@@ -91,22 +93,32 @@ def search(
     Returns their indices and squared distances, both of shape (subspaces, queries, n_neighbors).
     Unless `ranked`, the indices come in any order and the distances mean nothing, which is faster.
     """
+    points, order = _project_and_order(index, queries)
+    nearest = np.empty((len(index.columns), len(queries), n_neighbors), np.int64)
+    distances = np.empty(nearest.shape)
+    nearest.fill(len(prototypes))
+    distances.fill(np.inf)
+    workspace = _allocate_workspace(index, n_neighbors)
+    _search_groups(index, prototypes, queries, points, order, ranked, nearest, distances, workspace)
+    return nearest, distances
+
+
+def _project_and_order(index: Index, queries: Array) -> tuple[Array, Array]:
+    """The projected queries, and for each subspace an order that brings similar ones together.
+
+    A group can skip only what all its queries can, so the more alike they are, the better.
+    """
     n_subspaces, width = index.columns.shape
+    if len(queries) == 1:
+        return _project(index, queries), np.zeros((n_subspaces, 1), np.int64)
     points = np.empty((n_subspaces, len(queries), width), np.float32)
-    cells = np.zeros((n_subspaces, len(queries)), np.int64)
+    cells = np.empty(points.shape[:2], np.min_scalar_type(index.nodes.shape[1] << _CELL_AXES))
     for start in range(0, len(queries), _QUERIES_IN_CACHE):
         part = slice(start, start + _QUERIES_IN_CACHE)
         projected = _project(index, queries[part])
         points[:, part] = projected
         cells[:, part] = _find_cells(index, projected)
-    # Queries in the same cell can skip the same prototypes, so they are searched together.
-    n_cells = index.nodes.shape[1] << _CELL_AXES
-    order = cells.astype(np.min_scalar_type(n_cells)).argsort(kind="stable")  # a radix sort
-    nearest = np.full((n_subspaces, len(queries), n_neighbors), len(prototypes))
-    distances = np.full(nearest.shape, np.inf)
-    workspace = _allocate_workspace(index, n_neighbors)
-    _search_groups(index, prototypes, queries, points, order, ranked, nearest, distances, workspace)
-    return nearest, distances
+    return points, cells.argsort(kind="stable")  # a radix sort, for integers this small
 
 
 def _project(index: Index, queries: Array) -> Array:
@@ -128,7 +140,7 @@ def _find_cells(index: Index, points: Array) -> Array:
 
 
 def _allocate_workspace(index: Index, n_neighbors: int) -> Workspace:
-    _, n_blocks, n_prototypes, _ = index.blocks.shape
+    n_blocks, n_prototypes = index.blocks.shape[1], index.prototype_at.shape[1]
     integers = aligned((LEAF_SIZE + n_blocks * BLOCK_PAIRS, FLOATS), np.int32)
     pairs = integers[LEAF_SIZE:]
     return Workspace(
@@ -243,44 +255,72 @@ def _limit(score: Any, terms: Array) -> Any:
 
 
 @inlined
-def _distance_to_box(boxes: Array, node: int, leading_axes: Array, zeros: Any) -> Any:
+def _distance_to_box(boxes: Array, node: int, leading_axes: Array) -> Any:
     """Each query's squared distance from a node's box."""
-    total = zeros
+    total = cleared(load(leading_axes, 0))
     for axis in range(BOX_AXES):
         offset = 2 * (node * BOX_AXES + axis)
         value = load(leading_axes, axis * FLOATS)
         closest = lesser(greater(value, repeat(boxes, offset)), repeat(boxes, offset + 1))
         gap = subtract(value, closest)
-        total = multiply_add(gap, gap, total)
+        total = add(total, multiply(gap, gap))
     return total
 
 
 @inlined
 def _score_leaf(
-    blocks: Array, start: int, end: int, limit: Any, lanes: int, workspace: Workspace
+    blocks: Array, leaf: int, slots: int, limit: Any, lanes: int, workspace: Workspace
 ) -> int:
-    """Score a leaf block by block. Returns, as bits, its prototypes within some lane's limit."""
+    """Score a leaf's prototypes block by block, and return those within some lane's limit.
+
+    `slots` and the result have a bit for each of the leaf's prototypes.
+    """
     leaf_scores = workspace.leaf_scores
-    remaining = (1 << (end - start)) - 1
     for block in range(len(blocks)):
+        terms = blocks[block, leaf]
         block_limit = add(limit, load(workspace.tails, (block + 1) * FLOATS))
-        query = load_several(workspace.pairs, block * BLOCK_PAIRS * FLOATS, BLOCK_PAIRS)
-        unscored, remaining = remaining, 0
+        queries = load_several(workspace.pairs, block * BLOCK_PAIRS * FLOATS, BLOCK_PAIRS)
+        unscored = slots
+        slots = 0
         while unscored:
             slot = lowest_bit(unscored)
             unscored &= unscored - 1
-            offset = (block * blocks.shape[1] + start + slot) * BLOCK_PAIRS
             score = load(leaf_scores, slot * FLOATS)
             if block == 0:
-                score = score ^ score  # zeros
-            for pair, values in enumerate(query):
-                score = multiply_add_pairs(values, repeat(blocks, offset + pair), score)
+                score = cleared(score)
+            for pair, values in enumerate(queries):
+                score = multiply_add_pairs(values, repeat(terms, pair * LEAF_SIZE + slot), score)
             store(leaf_scores, slot * FLOATS, score)
             is_within = (not_above(to_floats(score), block_limit) & lanes) != 0
-            remaining |= is_within << slot
-        if not remaining:
+            slots |= is_within << slot
+        if not slots:
             break
-    return remaining
+    return slots
+
+
+@inlined
+def _score_leaf_alone(
+    blocks: Array, leaf: int, slots: int, limit: Any, workspace: Workspace
+) -> int:
+    """The same for one query. It would leave 15 lanes idle, so the prototypes take the lanes."""
+    leaf_scores = workspace.leaf_scores
+    for block in range(len(blocks)):
+        terms = blocks[block, leaf]
+        block_limit = repeat_first(add(limit, load(workspace.tails, (block + 1) * FLOATS)))
+        within = 0
+        for slot in range(0, LEAF_SIZE, FLOATS):
+            score = load(leaf_scores, slot)
+            if block == 0:
+                score = cleared(score)
+            for pair in range(BLOCK_PAIRS):
+                query = repeat(workspace.pairs, (block * BLOCK_PAIRS + pair) * FLOATS)
+                score = multiply_add_pairs(query, load(terms, pair * LEAF_SIZE + slot), score)
+            store(leaf_scores, slot, score)
+            within |= not_above(to_floats(score), block_limit) << slot
+        slots &= within
+        if not slots:
+            break
+    return slots
 
 
 @inlined
@@ -290,14 +330,13 @@ def _shortlist(index: Index, subspace: int, guide: Array, lanes: int, workspace:
     `lanes` has a bit for each lane in use. Of a node's children, the one on the side of the query
     `guide` is visited first. A query's *reach* is its limit as a distance.
     """
-    nodes, prototype_at = index.nodes[subspace], index.prototype_at[subspace]
+    nodes, blocks = index.nodes[subspace], index.blocks[subspace]
     terms, tails, best_scores = workspace.terms, workspace.tails, workspace.best_scores
     scores, candidates, pending = workspace.scores, workspace.candidates, workspace.pending
     best_scores[0, 0] = np.inf
     limit = squared_reach = repeat(best_scores, 0)
     for rank in range(len(best_scores)):
         store(best_scores, rank * FLOATS, limit)
-    zeros = load(tails, (len(tails) - 1) * FLOATS)
 
     n_scored = 0
     pending[0] = 0
@@ -305,7 +344,7 @@ def _shortlist(index: Index, subspace: int, guide: Array, lanes: int, workspace:
     while n_pending:
         n_pending -= 1
         node = pending[n_pending]
-        distance = _distance_to_box(index.boxes[subspace], node, workspace.leading_axes, zeros)
+        distance = _distance_to_box(index.boxes[subspace], node, workspace.leading_axes)
         if not not_above(distance, squared_reach) & lanes:
             continue
         left = nodes[node, LEFT_CHILD]
@@ -315,16 +354,23 @@ def _shortlist(index: Index, subspace: int, guide: Array, lanes: int, workspace:
             pending[n_pending + 1] = left + goes_right
             n_pending += 2
             continue
-        start, end = nodes[node, START], nodes[node, END]
-        remaining = _score_leaf(index.blocks[subspace], start, end, limit, lanes, workspace)
-        if not remaining:
+        start = nodes[node, START]
+        slots = (1 << (nodes[node, END] - start)) - 1
+        if lanes == 1:
+            slots = _score_leaf_alone(blocks, start // LEAF_SIZE, slots, limit, workspace)
+        else:
+            slots = _score_leaf(blocks, start // LEAF_SIZE, slots, limit, lanes, workspace)
+        if not slots:
             continue
-        while remaining:
-            slot = lowest_bit(remaining)
-            remaining &= remaining - 1
-            score = to_floats(load(workspace.leaf_scores, slot * FLOATS))
+        while slots:
+            slot = lowest_bit(slots)
+            slots &= slots - 1
+            if lanes == 1:
+                score = to_floats(repeat(workspace.leaf_scores, slot))
+            else:
+                score = to_floats(load(workspace.leaf_scores, slot * FLOATS))
             store(scores, n_scored * FLOATS, score)
-            candidates[n_scored, 0] = prototype_at[start + slot]
+            candidates[n_scored, 0] = start + slot
             n_scored += 1
             for rank in range(len(best_scores)):  # an insertion sort in every lane
                 best = load(best_scores, rank * FLOATS)
@@ -343,7 +389,7 @@ def _shortlist(index: Index, subspace: int, guide: Array, lanes: int, workspace:
     if within:
         first_outlier = nodes[0, END]
         for position in range(first_outlier, first_outlier + index.outlier_counts[subspace]):
-            candidates[n_listed, 0], candidates[n_listed, 1] = prototype_at[position], within
+            candidates[n_listed, 0], candidates[n_listed, 1] = position, within
             n_listed += 1
     return n_listed
 
@@ -399,7 +445,8 @@ def _search_groups(
                 for lane in range(FLOATS):
                     n_candidates[lane] += (candidates[candidate, 1] >> lane) & 1
             for candidate in range(n_listed):
-                prototype, lanes = candidates[candidate, 0], candidates[candidate, 1]
+                prototype = index.prototype_at[subspace, candidates[candidate, 0]]
+                lanes = candidates[candidate, 1]
                 while lanes:
                     lane = lowest_bit(lanes)
                     lanes &= lanes - 1
