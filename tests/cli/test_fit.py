@@ -1,5 +1,7 @@
 """`coterie fit`: the short study, and what makes its score true."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,22 +105,40 @@ def test_weights_count_in_the_score(tmp_path):
     assert load_model(tmp_path / "out/model.skops")["columns"].names == ["x0", "x2", "x3", "x4"]
 
 
-def test_a_latency_budget_and_early_exit(tmp_path):
-    table = numbers(1500)
+@pytest.fixture(scope="module")
+def budgeted(tmp_path_factory):
+    """A run with a generous budget. tests/study/test_engine.py has one that binds."""
+    folder, table = tmp_path_factory.mktemp("budgeted"), numbers(1500)
     table["y"] = (table["x0"] + np.sign(table["x1"] * table["x2"]) > 0).astype(int)
-    model, printed = fit(table, tmp_path, "--max-latency-ms 1000 --early-exit 0.02 --register m")
-    costs, ensemble = read(tmp_path / "out/costs.json")["members"], model["ensemble"]
+    options = "--max-latency-ms 1000 --early-exit 0.02 --register m"
+    return folder, options, *fit(table, folder, options)
+
+
+def test_a_budget_stores_the_members_costs_and_the_models_latency(budgeted):
+    folder, _, model, _ = budgeted
+    costs, ensemble = read(folder / "out/costs.json")["members"], model["ensemble"]
     assert ensemble["cost"] == pytest.approx(sum(costs[name] for name in ensemble["members"]))
-    assert ensemble["members_asked"] <= ensemble["cardinality"]
-    assert "Registered as models:/m/1" in printed
-    best = named(mlflow_runs(tmp_path)[1], "best ensemble").data.metrics
-    assert best["members_asked"] == ensemble["members_asked"]
-    assert best["latency_ms"] > 0
-    again = fit(table, tmp_path, "--max-latency-ms 1000 --early-exit 0.02 --register m")[1]
-    assert (computed(again), "models:/m/1" in again) == (set(), True)
-    refused = coterie(
-        "fit t.csv --target y --out out --max-latency-ms 0.0001", tmp_path, fails=True
-    )
+    assert 0 < model["latency_ms"] < 1000
+
+
+def test_mlflow_gets_the_members_asked_and_the_latency(budgeted):
+    folder, _, model, _ = budgeted
+    logged = named(mlflow_runs(folder)[1], "best ensemble").data.metrics
+    assert logged["members_asked"] == model["ensemble"]["members_asked"]
+    assert logged["latency_ms"] > 0
+
+
+def test_running_again_computes_nothing_and_registers_no_new_version(budgeted):
+    folder, options, _, printed = budgeted
+    again = coterie(f"fit t.csv --target y --out out {options}", folder)
+    assert "models:/m/1" in printed
+    assert "models:/m/1" in again
+    assert computed(again) == set()
+
+
+def test_a_budget_that_no_member_meets_is_refused_without_training_again(budgeted, tmp_path):
+    copy = shutil.copytree(budgeted[0], tmp_path / "copy")
+    refused = coterie("fit t.csv --target y --out out --max-latency-ms 0.00001", copy, fails=True)
     assert "the cheapest" in refused
     assert "predict" not in computed(refused)
 

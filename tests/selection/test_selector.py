@@ -1,3 +1,4 @@
+import pickle
 from functools import partial
 
 import numpy as np
@@ -144,3 +145,12 @@ def test_a_selector_from_a_choice_already_made():
     np.testing.assert_allclose(model.predict_proba(X), expected)
     np.testing.assert_array_equal(model.predict(X), labels[expected.argmax(axis=1)])
     assert FusionClassifier(FrozenEstimator(model)).fit(X, labels[Y]).score(X, labels[Y]) > 0.8
+
+
+def test_the_candidates_are_scored_only_when_they_are_read_or_saved():
+    model = Selector(POOL).fit(X[HELD], Y[HELD])
+    assert "candidates_" not in vars(model)
+    copy = pickle.loads(pickle.dumps(model))
+    assert copy.candidates_["chosen"].sum() == 1
+    assert "_selection" not in vars(copy)
+    assert len(model.set_params(max_members=1).fit(X[HELD], Y[HELD]).candidates_["chosen"]) == 1

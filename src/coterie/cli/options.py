@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share, among them one for each of the common settings."""
 
 from collections.abc import Callable
 from functools import wraps

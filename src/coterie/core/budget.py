@@ -1,4 +1,4 @@
-"""What the members cost, and how much an ensemble may."""
+"""What each member costs to run, and the limits on an ensemble's size and total cost."""
 
 from dataclasses import dataclass
 from functools import cached_property

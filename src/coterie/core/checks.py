@@ -1,4 +1,4 @@
-"""Checks of arguments, with messages that say what would be right."""
+"""Checks of arguments that many functions share, with messages that say what would be right."""
 
 from collections.abc import Collection
 from numbers import Integral

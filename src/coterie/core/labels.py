@@ -1,4 +1,7 @@
-"""Users' labels to class codes: 0, 1, 2, ... in sorted order."""
+"""Users' labels as class codes, and the rule for which of two classes is the positive one.
+
+Inside coterie a class is its code: its position among the sorted labels, 0, 1, 2 and so on.
+"""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""The `fuse` stage: every rule on the cached members of every task and split."""
+"""The stage `fuse`: every fusion rule on the stored answers of every table and split.
+
+It is apart from the stage `tune`, so that a changed rule trains no member again.
+"""
 
 from typing import Any
 
@@ -29,7 +32,7 @@ def fused(name: str, cache: dict[str, Any]) -> Array:
     """A rule's probabilities for the test rows of one split."""
     parts = ("validation", "validation_truth", "validation_points", "instability")
     rule, answers = (
-        RULES[name](Options()).fit(Validation(*(cache[own] for own in parts))),
+        RULES[name](Options()).fit(Validation(*(cache[part] for part in parts))),
         cache["test"],
     )
     return rule.fuse(
@@ -42,4 +45,4 @@ def _accuracies(rules: list[str], cache: dict[str, Any]) -> dict[str, Any]:
     right = {name: fused(name, cache).argmax(axis=1) == truth for name in rules}
     right[ORACLE] = (cache["test"].argmax(axis=2) == truth[:, None]).any(axis=1)
     place = {"task": str(cache["task"]), "split": int(cache["split"])}
-    return place | {name: float(own.mean()) for name, own in right.items()}
+    return place | {name: float(is_right.mean()) for name, is_right in right.items()}

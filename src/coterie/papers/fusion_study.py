@@ -1,4 +1,8 @@
-"""The `tune` stage: unlike members on repeated splits of each task, cached for every rule."""
+"""The stage `tune`: the members that the fusion paper's rules are compared on.
+
+Each table is split several times. On each split, one model of every kind is tuned with Optuna, and
+its answers on the validation and test rows are stored for the stage `fuse`.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -33,7 +37,8 @@ def tune(settings: Settings, map_tasks: Map) -> dict[str, dict[str, Any]]:
     largest_first = sorted(tables, key=lambda name: -tables[name][0].features.size)
     tasks = [(name, split) for name in largest_first for split in range(settings.members.splits)]
     done = map_tasks(_answers, (settings, tables), tasks, "tuning", resumable=True)
-    return {f"{[*tables].index(own['task']):03d}-{own['split']:03d}": own for own in done}
+    numbers = {name: number for number, name in enumerate(tables)}
+    return {f"{numbers[each['task']]:03d}-{each['split']:03d}": each for each in done}
 
 
 def _answers(

@@ -1,4 +1,8 @@
-"""The `explore` stage: the selection paper's choice of k and subspace size, and its Figure 1."""
+"""The stage `explore`: the selection paper's preliminary study.
+
+It tries numbers of neighbours and sizes of subspace, and for the paper's Figure 1 it grows the
+training set. The results inform the reader, and change no setting.
+"""
 
 from itertools import product
 from typing import Any
@@ -54,7 +58,7 @@ def _growth(settings: Settings, study_pool: StudyPool, map_tasks: Map) -> list[d
     stopping, validation = map(study_pool.labelled, ("optimization", "validation"))
     pool, points = settings.pool, []
     for size in sizes:
-        # Sets nest, and the study's own training set is one of them.
+        # Sets nest, and the study's training set is one of them.
         head = y[: max(size, study_size)]
         (rows,) = stratified_parts(head, [size], np.random.default_rng(settings.seed))
         training = X[rows], y[rows]

@@ -24,6 +24,7 @@ def references(
 ) -> dict[str, Replicated]:
     """The whole pool, and its best member. Each gets a threshold where a selection would."""
     options, rows = options_of(settings, about), predictions.choosing
+    _require_two_classes(predictions, about, options.metric)
     whole = plain_ensemble(np.ones(rows.n_members, int), rows, options)
     single = best_member(rows, options)
     found = {
@@ -31,6 +32,17 @@ def references(
         "single": replication_of(single, predictions, options.metric, evaluated=rows.n_members),
     }
     return {name: as_method(name, each, options.metric, identity) for name, each in found.items()}
+
+
+def _require_two_classes(predictions: ScoredSets, about: dict[str, Any], metric: Metric) -> None:
+    """A split by time can leave a set without the rare class. Then most metrics mean nothing."""
+    for name, rows in predictions.sets.items():
+        if not metric.per_row and np.count_nonzero(rows.class_counts) < 2:
+            label = about["classes"][rows.truth[0]]
+            raise ValueError(
+                f"all {len(rows):,} {name} rows have the class {label!r}, "
+                f"so there is no {metric.title} to tell; bring more rows, or use log_loss"
+            )
 
 
 def as_method(name: str, reference: Replication, metric: Metric, identity: str) -> Replicated:

@@ -1,6 +1,7 @@
-"""All settings, with their defaults. docs/reference.md explains each.
+"""A study's settings: what can be set, with the defaults, and how they are read from YAML.
 
-Settings from YAML. A file states what it changes; the rest keep their defaults.
+A settings file states only what it changes. docs/reference.md explains each setting, and
+`coterie.study.defaults` says what "auto" stands for.
 """
 
 from collections.abc import Mapping
@@ -146,7 +147,8 @@ class Settings(_Section):
     def differences(self, other: "Settings") -> dict[str, tuple[Any, Any]]:
         """Our value and the other's, wherever they differ."""
         theirs = other.flat()
-        return {key: (own, theirs[key]) for key, own in self.flat().items() if own != theirs[key]}
+        ours = self.flat()
+        return {key: (ours[key], theirs[key]) for key in ours if ours[key] != theirs[key]}
 
 
 OWN_KEY = "coterie"  # holds our settings in a params.yaml that we share with the user
@@ -194,7 +196,7 @@ def settings_in(content: Mapping[str, Any], origin: object) -> Settings:
     except ValidationError as error:
         # Where a setting has several forms, the form that matched furthest names the cause.
         worst = max(
-            error.errors(), key=lambda own: (own["type"] == "extra_forbidden", len(own["loc"]))
+            error.errors(), key=lambda each: (each["type"] == "extra_forbidden", len(each["loc"]))
         )
         place = ".".join(str(key) for key in worst["loc"] if _is_key(key))
         if worst["type"] == "extra_forbidden":
@@ -204,7 +206,9 @@ def settings_in(content: Mapping[str, Any], origin: object) -> Settings:
 
 def _is_key(part: str | int) -> bool:
     """Pydantic's locations also name the branches of unions."""
-    return isinstance(part, int) or not ("[" in part or part in ("Split", "constrained-int", "str"))
+    return isinstance(part, int) or not (
+        "[" in part or part in ("Split", "constrained-int", "str", "bool")
+    )
 
 
 def _find(name: str | Path) -> Path:

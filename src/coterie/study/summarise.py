@@ -1,4 +1,7 @@
-"""The `summarise` stage: the small files that DVC shows and compares."""
+"""The stage `summarise`: the small files of scores and plots that DVC shows and compares.
+
+They are kept in git, so that branches can be compared without a DVC remote.
+"""
 
 from typing import Any
 

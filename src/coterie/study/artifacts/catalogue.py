@@ -1,10 +1,7 @@
-"""The main data set as the stages share it.
+"""Every file and folder of a run's results, and the values that they hold.
 
-Trained members, a model file each, so that a later stage loads only those that it needs.
-
-The members' answers on the scored sets, none from a row that the member was trained on.
-
-Every file and folder of a run's results. docs/reference.md says what each holds.
+The three records here are what the stages pass to each other: the data set, the trained members,
+and their answers. The list of all artifacts follows them. docs/reference.md describes the files.
 """
 
 from collections.abc import Iterable
@@ -38,9 +35,19 @@ SCORED_SETS = ("optimization", "validation", "test")  # the short study has no v
 
 @dataclass
 class Dataset:
+    """The main data set, read and split.
+
+    Attributes
+    ----------
+    features : DataFrame
+    splits : dict of arrays
+        Under each set's name, the positions of its rows. Also, for every row, its `truth` (a class
+        code), its `source_rows` in the file, and its `groups`, `times` and `weights` if it has any.
+    about : dict
+        The classes, the sets' sizes, what became of each column, and the like.
+    """
+
     features: "pd.DataFrame"
-    # Each set's positions; and for every row its `truth` (a class code), its `source_rows`, and
-    # its `groups`, `times` and `weights` if it has any.
     splits: dict[str, "Array"]
     about: dict[str, Any]
 
@@ -59,8 +66,9 @@ class Dataset:
 
         return np.sort(np.concatenate(list(self.scored.values())))
 
-    def column(self, name: str, rows: "Array") -> "Array | None":
-        return self.splits[name][rows] if name in self.splits else None
+    def column(self, name: str, indices: "Array") -> "Array | None":
+        """The "groups", "times" or "weights" of some rows, if the data set has any."""
+        return self.splits[name][indices] if name in self.splits else None
 
 
 _ABOUT = Artifact("about.json", JSON)
@@ -80,6 +88,8 @@ class SavedMember(NamedTuple):
 
 
 class SavedPool:
+    """Trained members in a file each, so that a later stage loads only those that it needs."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.entries: dict[str, dict[str, Any]] = _INDEX.read(folder)["members"]
@@ -108,6 +118,8 @@ _SUFFIXES = {"answers": "", "truth": "_truth", "weights": "_weights", "groups": 
 
 @dataclass
 class ScoredSets:
+    """The members' answers on each scored set, none from a row that the member was trained on."""
+
     names: list[str]
     sets: dict[str, "MemberAnswers"]
     in_time_order: bool = False

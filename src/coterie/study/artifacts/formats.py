@@ -1,8 +1,7 @@
-"""How values become result files and back. Equal values give equal bytes.
+"""How values become result files and back, and how they are hashed. Equal values give equal bytes.
 
-Heavy libraries load on use, so that a stage with nothing to do starts at once.
-
-Hashes of values and of files.
+A `Format` reads and encodes one kind of value, and an `Artifact` is a format with a path. Heavy
+libraries are imported on use, so that a stage with nothing to do starts at once.
 """
 
 import hashlib
@@ -126,7 +125,7 @@ def folder_of(each: Format[Value], suffix: str) -> Format[dict[str, Value]]:
     return Format(
         lambda folder: {path.stem: each.read(path) for path in sorted(folder.glob(f"*{suffix}"))},
         lambda values: (
-            {f"{name}{suffix}": each.encode(own) for name, own in values.items()}
+            {f"{name}{suffix}": each.encode(value) for name, value in values.items()}
             or {"empty": b""}  # DVC warns of a folder without files
         ),
     )
@@ -141,6 +140,7 @@ def record_of(kind: type[Value], *parts: Artifact[Any]) -> Format[Value]:
 
 
 def digest_of(content: Any) -> str:
+    """A hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
 
 

@@ -1,4 +1,7 @@
-"""A method's folder: what each of its replications chose, and how that did."""
+"""The folder of one method of selection: what each of its replications chose, and how that did.
+
+A replication is one run of a random search, with a seed of its own. Other methods have just one.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,14 +26,14 @@ CURVE = Artifact("curves.csv", CSV)
 
 
 class Replication(NamedTuple):
-    outcome: dict[str, Any]
-    right: "Array"  # for each test row
-    parts: "Array"  # of the test score; see `experiment.scoring.score_parts`
+    outcome: dict[str, Any]  # the chosen ensemble and its scores
+    right: "Array"  # whether it gets each test row right
+    parts: "Array"  # of its test score; see `coterie.study.scoring.score_parts`
     details: dict[str, Content]  # encoded where the search ran, since a history is large
 
 
 class Replicated(NamedTuple):
-    """What is written."""
+    """A method's results as a stage returns them."""
 
     identity: str
     metric: str
@@ -39,7 +42,7 @@ class Replicated(NamedTuple):
 
 @dataclass
 class MethodResult:
-    """What is read, file by file as it is needed."""
+    """A method's stored results. Each file is read when it is first needed."""
 
     name: str
     fetch: Callable[[str], Path]
@@ -111,6 +114,7 @@ class MethodResult:
 
 
 def choice_order(outcome: dict[str, Any]) -> tuple[float, int]:
+    """Sorts outcomes from the best on validation; of equally good ones, the smaller first."""
     return outcome["validation_loss"], outcome["cardinality"]
 
 
@@ -136,6 +140,6 @@ def _encode(method: Replicated) -> Content:
 
 FORMAT = Format(lambda folder: MethodResult(folder.name, folder.joinpath), _encode)
 FOLDERS = Format(
-    lambda folder: {own.name: FORMAT.read(own) for own in sorted(folder.glob("*/"))},
+    lambda folder: {path.name: FORMAT.read(path) for path in sorted(folder.glob("*/"))},
     lambda methods: {name: _encode(method) for name, method in methods.items()},
 )

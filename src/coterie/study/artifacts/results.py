@@ -1,4 +1,7 @@
-"""A whole run's results, wherever they are kept."""
+"""A finished run's results, for the report, MLflow and comparisons.
+
+They may lie in a folder or in a git revision; `Results.fetch` hides which.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -58,9 +61,11 @@ class Results:
         """A row per method: means over the replications, and the total evaluated."""
         import pandas as pd
 
-        summary = pd.DataFrame({name: own.table.mean() for name, own in self.methods.items()}).T
-        summary["evaluated"] = [own.table["evaluated"].sum() for own in self.methods.values()]
-        summary["replications"] = [len(own.table) for own in self.methods.values()]
+        summary = pd.DataFrame(
+            {name: method.table.mean() for name, method in self.methods.items()}
+        ).T
+        summary["evaluated"] = [method.table["evaluated"].sum() for method in self.methods.values()]
+        summary["replications"] = [len(method.table) for method in self.methods.values()]
         return summary
 
     @cached_property
