@@ -32,7 +32,7 @@ CELLS = st.floats(-50, 50) | st.sampled_from([np.nan, np.inf, -np.inf, *KNOTS])
 
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
 def test_a_program_computes_what_numpy_does(function):
-    program = Program([Stage(function(table_like(np.zeros((1, 3)))))], range(3))
+    program = Program.of([Stage(function(table_like(np.zeros((1, 3)))))], range(3))
 
     @given(arrays(float, st.tuples(st.integers(1, 20), st.just(3)), elements=CELLS))
     def check(X):
@@ -49,7 +49,7 @@ def test_each_row_leaves_at_the_first_stage_that_settles_it():
     doubled = 2 * x
     stages = [Stage(doubled, x[:, 0] > 1), Stage(x, x[:, 1] > 0), Stage(doubled + 1)]
     expected = np.where(X[:, [0]] > 1, 2 * X, np.where(X[:, [1]] > 0, X, 2 * X + 1))
-    np.testing.assert_array_equal(Program(stages, range(2))(X), expected)
+    np.testing.assert_array_equal(Program.of(stages, range(2))(X), expected)
 
 
 def test_threads_share_a_program():
@@ -108,7 +108,7 @@ def test_damaged_trees_are_refused_or_harmless():
         array = array[:-1] if rng.random() < 0.2 else array
         damaged = replace(trees, **{field.name: array})
         try:
-            program = Program([Stage(sum_of_trees(table_like(X), damaged))], range(6))
+            program = Program.of([Stage(sum_of_trees(table_like(X), damaged))], range(6))
         except ValueError:
             n_refused += 1
         else:

@@ -198,7 +198,7 @@ def columns_of(X):
 
 
 def compiled(model, X):
-    return Program([Stage(described(model, X))], columns_of(X))
+    return Program.of([Stage(described(model, X))], columns_of(X))
 
 
 def expected(model, X):

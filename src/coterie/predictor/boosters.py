@@ -12,13 +12,13 @@ from coterie.core import Array
 from coterie.predictor.expressions import (
     Expression,
     NotCompilable,
+    codes_among,
     hstack,
     lookup,
     probabilities_from,
     require,
     sum_of_trees,
 )
-from coterie.predictor.transformers import codes_among, reader_of
 from coterie.predictor.trees import Nodes, Trees, single_precision
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads any smaller magnitude as zero
@@ -166,5 +166,4 @@ def _xgboost_categories(encoding: dict[str, Any], given: tuple[Any, ...]) -> lis
 
 def _categories_of(column: Expression) -> tuple[Any, ...] | None:
     """Those of a column that has pandas' type for categories."""
-    reader = reader_of(column)
-    return reader.declared if reader else None
+    return column.data.declared if column.op == "read" else None

@@ -25,7 +25,8 @@ from coterie.predictor.trees import Nodes, Trees, single_precision
 def probabilities(classifier: Any, x: Expression) -> Expression:
     """What `predict_proba` makes of x, or the label as a one-hot vote if there is no such method.
 
-    Our own classes have a method `as_expression`. Raises `NotCompilable` for unknown ones.
+    Compiled members and ensembles describe themselves, in a method `as_expression`. Raises
+    `NotCompilable` for a classifier that can't be described.
     """
     if hasattr(classifier, "as_expression"):
         return classifier.as_expression(x)
@@ -184,11 +185,45 @@ def _gaussian_bayes(model: Any, x: Expression) -> Expression:
     return softmax(hstack(scores))
 
 
-def _best_found(search: Any, x: Expression) -> Expression:
-    return probabilities(search.best_estimator_, x)
+def _pairwise_svm(model: Any, x: Expression) -> Expression:
+    vectors, n_classes = model.vectors_, len(model.classes_)
+    terms = hstack([finite(x, model), (x * x).sum(axis=1), 1])  # of each squared distance
+    factors = np.vstack([-2 * vectors.T, np.ones(len(vectors)), (vectors**2).sum(axis=1)])
+    kernels = np.exp(terms @ (-model.gamma_ * factors))
+    first, second = np.triu_indices(n_classes, 1)
+    owners = np.searchsorted(model.starts_, np.arange(len(vectors)), "right")[:, None]
+    duals = model.duals_[second - 1].T * (owners == first) + model.duals_[first].T * (
+        owners == second
+    )
+    odds = np.exp(np.clip(model.sharpness * (kernels @ duals + model.intercepts_), -50, 50))
+    supports = 1 / (1 + hstack([1 / odds, odds]) @ np.eye(n_classes)[[*first, *second]])
+    return supports / supports.sum(axis=1)
+
+
+def _quadratic_discriminant(model: Any, x: Expression) -> Expression:
+    x, scores = finite(x, model), []
+    for prior, mean, covariance in zip(
+        model.log_priors_, model.means_, model.covariances_, strict=True
+    ):
+        variances, axes = np.linalg.eigh(covariance)
+        distances = np.square((x - mean) @ (axes / np.sqrt(variances))).sum(axis=1)
+        scores.append(prior - (np.log(variances).sum() + distances) / 2)
+    return softmax(hstack(scores))
+
+
+def _inside(attribute: str) -> Callable[[Any, Expression], Expression]:
+    """The importer of a wrapper that only passes the rows on."""
+    return lambda wrapper, x: probabilities(getattr(wrapper, attribute), x)
 
 
 _IMPORTERS: dict[str, Callable[[Any, Expression], Expression]] = {
+    "coterie.BoosterClassifier": _inside("booster"),
+    "coterie.Coded": _inside("estimator_"),
+    "coterie.PairwiseSVM": _pairwise_svm,
+    "coterie.QuadraticDiscriminant": _quadratic_discriminant,
+    "coterie.StoppedBooster": _inside("booster_"),
+    "coterie.StoppedNetwork": _inside("network_"),
+    "coterie.Subspace": lambda model, x: probabilities(model.estimator_, x[:, model.columns]),
     "lightgbm.Booster": boosters.lightgbm_booster,
     "lightgbm.LGBMClassifier": boosters.lightgbm_classifier,
     "sklearn.AdaBoostClassifier": _ada_boost,
@@ -196,10 +231,10 @@ _IMPORTERS: dict[str, Callable[[Any, Expression], Expression]] = {
     "sklearn.DecisionTreeClassifier": _forest,
     "sklearn.ExtraTreeClassifier": _forest,
     "sklearn.ExtraTreesClassifier": _forest,
-    "sklearn.FrozenEstimator": lambda frozen, x: probabilities(frozen.estimator, x),
+    "sklearn.FrozenEstimator": _inside("estimator"),
     "sklearn.GaussianNB": _gaussian_bayes,
     "sklearn.GradientBoostingClassifier": _gradient_boosting,
-    "sklearn.GridSearchCV": _best_found,
+    "sklearn.GridSearchCV": _inside("best_estimator_"),
     "sklearn.HistGradientBoostingClassifier": _histogram_boosting,
     "sklearn.LinearDiscriminantAnalysis": _multinomial,
     "sklearn.LinearSVC": _one_against_the_rest,
@@ -209,7 +244,7 @@ _IMPORTERS: dict[str, Callable[[Any, Expression], Expression]] = {
     "sklearn.Perceptron": _one_against_the_rest,
     "sklearn.Pipeline": _pipeline,
     "sklearn.RandomForestClassifier": _forest,
-    "sklearn.RandomizedSearchCV": _best_found,
+    "sklearn.RandomizedSearchCV": _inside("best_estimator_"),
     "sklearn.RidgeClassifier": _one_against_the_rest,
     "sklearn.RidgeClassifierCV": _one_against_the_rest,
     "sklearn.SGDClassifier": _one_against_the_rest,

@@ -15,13 +15,14 @@ Examples
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from coterie.core import Array
-from coterie.predictor.inputs import Reader, readers_for
+from coterie.predictor.inputs import CategoryReader, Reader, readers_for
 from coterie.predictor.trees import Trees
 
 LARGEST = float(np.finfo(float).max)
@@ -116,6 +117,15 @@ def read(reader: Reader) -> Expression:
     return Expression("read", [], reader.width, reader)
 
 
+def read_with(reader: Reader, column: Expression) -> Expression:
+    """What a reader makes of a column's cells. Only numbers can come from another computation."""
+    if reader.is_plain:
+        return column
+    if column.op != "read":
+        raise NotCompilable("it reads text that another step has made")
+    return read(column.data.then(reader))
+
+
 def table_like(X: Any) -> Expression:
     """All the columns of a data frame or a matrix, read as numbers until an encoder takes them."""
     return hstack(map(read, readers_for(X)))
@@ -150,9 +160,12 @@ def search(knots: Any, x: Expression, side: str = "left") -> Expression:
     return Expression("search", [x], 1, knots if side == "left" else np.nextafter(knots, -np.inf))
 
 
-def position_among(values: Any, x: Expression) -> Expression:
-    """The position of a column's numbers among distinct `values`, or their count, or NaN."""
-    order = np.argsort(values := np.asarray(values, float))
+def codes_among(categories: Sequence[Any], x: Expression) -> Expression:
+    """A value's position among the categories: their number if it is unseen, NaN if missing."""
+    categories = tuple(c.item() if isinstance(c, np.generic) else c for c in categories)
+    if not all(isinstance(c, Real) and abs(c) < 2**53 for c in categories):
+        return read_with(CategoryReader("", categories), x)
+    order = np.argsort(values := np.array(categories, float))
     found = lookup(search(values[order], x), np.column_stack([values[order], order]))
     return _where(found[:, 0] == x, found[:, 1], _where(x != x, np.nan, len(values)))
 
@@ -190,6 +203,22 @@ def in_order(roots: Iterable[Expression], done: Any = ()) -> list[Expression]:
             stack.append((expression, True))
             stack.extend((operand, False) for operand in expression.operands[::-1])
     return list(ordered.values())
+
+
+def readers_in(roots: Iterable[Expression]) -> list[Reader]:
+    return [part.data for part in in_order(roots) if part.op == "read"]
+
+
+def with_reads(root: Expression, replacement: Callable[[Reader], Expression]) -> Expression:
+    """The same computation on other inputs."""
+    copies: dict[int, Expression] = {}
+    for part in in_order([root]):
+        if part.op == "read":
+            copies[id(part)] = replacement(part.data)
+        else:
+            operands = [copies[id(operand)] for operand in part.operands]
+            copies[id(part)] = Expression(part.op, operands, part.width, part.data)
+    return copies[id(root)]
 
 
 def softmax(scores: Any) -> Any:

@@ -1,8 +1,8 @@
 """From users' rows to the matrix of numbers that a program reads."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,11 +15,19 @@ from coterie.core import Array
 _FEW_ROWS = 16  # up to here, reading cell by cell is quicker than pandas
 
 
-class Spellings(NamedTuple):
-    """The numbers that strings stand for."""
+class Notation(NamedTuple):
+    """How numbers are written: what to skip, the decimal mark, and each ending's factor."""
 
-    known: dict[str, float]
-    unseen: float | None  # of any other string; None if it is read as a plain number
+    skipped: str = ""
+    decimal: str = "."
+    factors: Mapping[str, float] = {"": 1}  # by a regular expression
+
+
+class Spellings(NamedTuple):
+    """The numbers that some strings stand for, and how any other string is read."""
+
+    known: Mapping[str, float]
+    unseen: float | Notation
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,10 @@ class Reader:
         """How many numbers it makes of a cell."""
         return 1
 
+    def then(self, reader: "Reader") -> "Reader":
+        """Another reader, put in this one's place."""
+        return replace(reader, column=self.column)
+
     def read_cell(self, cell: Any) -> Any:
         try:
             return float(cell)
@@ -54,11 +66,15 @@ class Reader:
                 f"column {self.column!r} should hold numbers, but has {cell!r}"
             ) from None
 
+    def cell_reader(self) -> Callable[[Any], Any]:
+        """`read_cell`, or a quicker function that gives the same."""
+        return self.read_cell
+
     def read_column(self, cells: pd.Series) -> Array:
         if self.is_plain and cells.dtype.kind in "buif":
             return cells.to_numpy(float, na_value=np.nan)
         codes, distinct = pd.factorize(cells)
-        return np.array([*map(self.read_cell, distinct.tolist()), self.read_cell(math.nan)])[codes]
+        return np.array([*map(self.cell_reader(), [*distinct.tolist(), math.nan])], float)[codes]
 
     def spellings(self) -> Spellings | None:
         """For ONNX: None if the column comes as numbers, or else how its strings are read."""
@@ -86,6 +102,9 @@ class CategoryReader(Reader):
     @cached_property
     def codes(self) -> dict[Hashable, float]:
         return {category: float(code) for code, category in enumerate(self.categories)}
+
+    def then(self, reader: Reader) -> Reader:
+        return replace(reader, column=self.column, fill=self.fill)  # type: ignore[call-arg]
 
     def read_cell(self, cell: Any) -> float:
         code = self.codes.get(cell)
@@ -122,8 +141,13 @@ def _declared_categories(dtype: Any) -> tuple[Hashable, ...] | None:
     return tuple(dtype.categories.tolist()) if isinstance(dtype, pd.CategoricalDtype) else None
 
 
+def is_records(X: Any) -> bool:
+    """Whether X is one row as a dict, or a list of such rows."""
+    return isinstance(X[0] if isinstance(X, list) and X else X, dict | Mapping)
+
+
 def is_missing(cell: Any) -> bool:
-    return cell is None or cell is pd.NA or cell != cell
+    return cell is None or cell is pd.NA or bool(cell != cell)
 
 
 class Inputs:
@@ -137,15 +161,15 @@ class Inputs:
 
     def __init__(self, readers: Sequence[Reader], columns: Sequence[str | int]) -> None:
         self.columns = list(columns)
-        self.readers = sorted(readers, key=lambda reader: reader.width > 1)
-        self.sources = {column: position for position, column in enumerate(columns)}
-        self._cell_readers = [(reader.column, reader.read_cell) for reader in self.readers]
+        self.readers = list(dict.fromkeys(readers))
+        self._cell_readers = [(reader.column, reader.cell_reader()) for reader in self.readers]
         self._has_wide = any(reader.width > 1 for reader in readers)
         # Where nothing is converted, the kernel reads users' arrays in place.
         self.in_place = all(reader.is_plain for reader in readers)
         if self.in_place:
+            sources = {column: position for position, column in enumerate(columns)}
             self.width = len(columns)
-            self.positions = {reader: self.sources[reader.column] for reader in self.readers}
+            self.positions = {reader: sources[reader.column] for reader in self.readers}
         else:
             *starts, self.width = np.cumsum([0, *(r.width for r in self.readers)]).tolist()
             self.positions = dict(zip(self.readers, starts, strict=True))
@@ -155,10 +179,8 @@ class Inputs:
         """X is a dict, a list of dicts, a data frame, or an array with all the columns."""
         if isinstance(X, np.ndarray) and self.in_place and X.dtype.kind in "buif":
             return np.asarray(self._checked(X), float)
-        if isinstance(X, Mapping):
-            return self._of_records([X])
-        if isinstance(X, list) and isinstance(X[0], Mapping):
-            return self._of_records(X)
+        if is_records(X):
+            return self._of_records(X if isinstance(X, list) else [X])
         if sparse.issparse(X):
             return self.matrix(X.toarray())
         if hasattr(X, "to_pandas"):
@@ -205,11 +227,13 @@ class Inputs:
         if not all(type(name) is str for name in (*names[:1], *self.columns[:1])):
             self._checked(X)
             names = self.columns
+        if self.in_place and names == self.columns:
+            is_numbers = len(X) <= _FEW_ROWS or all(dtype.kind in "if" for dtype in X.dtypes)
+            if is_numbers and (cells := X.to_numpy()).dtype.kind in "if":
+                return np.asarray(cells, float)
         if len(X) <= _FEW_ROWS:
             rows = X.to_numpy(object).tolist()
             return self._of_records([dict(zip(names, row, strict=True)) for row in rows])
-        if self.in_place and names == self.columns and all(t.kind == "f" for t in X.dtypes):
-            return X.to_numpy(float, na_value=np.nan)
         sources = {name: position for position, name in enumerate(names)}
         self._require_columns(sources)
         matrix = np.empty((self.width, len(X)))

@@ -1,7 +1,7 @@
 """Expressions as an ONNX graph, which computes in double precision as the kernel does."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -10,7 +10,7 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from coterie.core import Array
 from coterie.predictor.expressions import Expression, NotCompilable, in_order
-from coterie.predictor.inputs import Reader
+from coterie.predictor.inputs import Notation, Reader, Spellings
 from coterie.predictor.trees import Trees
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
@@ -30,7 +30,8 @@ _ARITHMETIC = {
 }
 _COMPARISONS = {"equal": "Equal", "less": "Less", "less_equal": "LessOrEqual"}
 _AT_MOST, _MEMBER = 0, 6  # modes of a node in TreeEnsemble
-_PLAIN_NUMBER = r"[+-]?(\d{1,30}(\.\d*)?|\.\d+)([eE][+-]?\d\d?)?"
+_NUMBER = r"[+-]?(\d{1,30}(\.\d*)?|\.\d+)([eE][+-]?\d\d?)?"
+_MOST_PIECES = 6  # into which one character may cut a number
 
 
 def onnx_model(
@@ -151,6 +152,8 @@ class _Graph:
         if (key := node.SerializeToString()) not in self._known:
             self._known[key] = f"coterie/{op}{next(self._numbers)}"
             node.output.append(self._known[key])
+            if op == "StringSplit":  # which also counts the pieces
+                node.output.append(f"{self._known[key]}/counts")
             self.nodes.append(node)
         return self._known[key]
 
@@ -174,22 +177,46 @@ class _Graph:
         if not isinstance(column := reader.column, str):
             return self.node("Gather", "X", [column], axis=1)
         if column in self._texts:
-            spellings, unseen = reader.spellings() or ({}, None)
-            known = self.node(
-                "LabelEncoder",
-                column,
-                domain="ai.onnx.ml",
-                keys_strings=[*spellings] or [""],
-                values_tensor=_tensor([*spellings.values()] or [np.nan]),
-                default_tensor=_tensor([np.nan if unseen is None else unseen]),
-            )
-            if unseen is None:  # then plain numbers stand for themselves
-                is_number = self.node("RegexFullMatch", column, pattern=_PLAIN_NUMBER)
-                is_number = self.node("And", is_number, self.node("IsNaN", known))
-                digits = self.node("Where", is_number, column, np.array("0", object))
-                known = self.node("Where", is_number, self.cast(digits), known)
-            column = known
+            known, unseen = reader.spellings() or Spellings({"": np.nan}, Notation())
+            if isinstance(unseen, Notation):
+                is_known = self.node("Equal", self._mapped(column, dict.fromkeys(known, 1), 0), 1.0)
+                numbers = self._mapped(column, known, np.nan), self._parsed(column, unseen)
+                column = self.node("Where", is_known, *numbers)
+            else:
+                column = self._mapped(column, known, unseen)
         return self.node("Unsqueeze", column, [1])
+
+    def _mapped(self, texts: str, numbers: Mapping[str, float], default: float) -> str:
+        return self.node(
+            "LabelEncoder",
+            texts,
+            domain="ai.onnx.ml",
+            keys_strings=[*numbers] or [""],
+            values_tensor=_tensor([*numbers.values()] or [default]),
+            default_tensor=_tensor([default]),
+        )
+
+    def _parsed(self, texts: str, notation: Notation) -> str:
+        """NaN for a text that is not in the notation. The cast reads the number that begins it."""
+        for character in notation.skipped:
+            texts = self._replaced(texts, character, "")
+        if notation.decimal != ".":
+            texts = self._replaced(texts, notation.decimal, ".")
+        factor = self.array(np.nan)
+        for ending, value in notation.factors.items():
+            fits = self.node("RegexFullMatch", texts, pattern=f"{_NUMBER}(?i:{ending})")
+            factor = self.node("Where", fits, float(value), factor)
+        digits = self.node("Where", self.node("IsNaN", factor), _text("0"), texts)
+        return self.node("Mul", self.cast(digits), factor)
+
+    def _replaced(self, texts: str, old: str, new: str) -> str:
+        """ONNX can only split and join. Padding gives every text the same number of pieces."""
+        padded = self.node("StringConcat", texts, _text(old * _MOST_PIECES))
+        pieces = self.node("StringSplit", padded, delimiter=old, maxsplit=_MOST_PIECES)
+        joined = self.node("StringConcat", self.node("Gather", pieces, 0, axis=1), _text(new))
+        for at in range(1, _MOST_PIECES):
+            joined = self.node("StringConcat", joined, self.node("Gather", pieces, at, axis=1))
+        return joined
 
     def _lookup(self, codes: str, table: Array) -> str:
         size = float(len(table) - 2)
@@ -265,3 +292,7 @@ class _Graph:
 
 def _tensor(values: Any, dtype: Any = float) -> Any:
     return numpy_helper.from_array(np.asarray(values, dtype))
+
+
+def _text(value: str) -> Array:
+    return np.array(value, object)

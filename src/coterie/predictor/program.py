@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from coterie.core import Array
 from coterie.core.compiled import in_threads
 from coterie.core.lanes import aligned
 from coterie.predictor import kernel
-from coterie.predictor.expressions import Expression, constant, in_order
+from coterie.predictor.expressions import Expression, constant, in_order, readers_in
 from coterie.predictor.inputs import Inputs
 from coterie.predictor.kernel import BLOCK_ROWS, LAYER_OUTPUTS, WALKS, Instruction, Op
 from coterie.predictor.layout import Layout
@@ -37,52 +37,63 @@ class Program:
     ----------
     stages : list of Stage
         What one stage has computed, a later one uses again.
-    columns : list of str or int
-        The names of the columns of the rows to come, or their positions.
+    inputs : Inputs
+        With every reader that the stages use. Several programs may share them.
 
     Examples
     --------
     >>> from coterie.predictor.expressions import read
     >>> from coterie.predictor.inputs import Reader
-    >>> Program([Stage(2 * read(Reader("age")) + 1)], ["age"])({"age": 20})
+    >>> Program.of([Stage(2 * read(Reader("age")) + 1)], ["age"])({"age": 20})
     array([[41.]])
     """
 
-    def __init__(self, stages: Sequence[Stage], columns: Sequence[str | int]) -> None:
+    def __init__(self, stages: Sequence[Stage], inputs: Inputs) -> None:
         steps = _Steps()
         for stage in stages[:-1]:
             steps.add_stage(stage)
         steps.add_stage(Stage(stages[-1].outputs))
         needed = steps.needed()
-        self.inputs = Inputs([*{step.data[0]: 0 for step in needed if step.op == Op.READ}], columns)
+        self.inputs = inputs
         self.width = min(len(step.data) for step in needed if step.op == Op.EXIT)
-        self._code = _Code(needed, self.inputs)
+        self._code = _Code(needed, inputs)
         self._spare: list[tuple[int, Any]] = []  # workspaces that no thread is using
         self._kernel = kernel.entry_point()
 
-    def __call__(self, X: Any, first: int = 0, width: int | None = None) -> Array:
-        """(rows, width) outputs, from output `first` on."""
-        width = self.width - first if width is None else width
-        if not 0 <= first <= self.width - width:
-            raise ValueError(f"the program has only {self.width} outputs")
-        shape = getattr(X, "shape", None)
-        if not shape or shape[0] < 2 * _ROWS_PER_THREAD:
-            matrix = self.inputs.matrix(X)
-            out = np.empty((len(matrix), width))
-            self._run(matrix, out, first)
-            return out
-        out, size = np.empty((shape[0], width)), _CELLS_AT_ONCE // max(self.inputs.width, 1) + 1
-        for start in range(0, len(out), size):
-            part = X if size >= len(out) else getattr(X, "iloc", X)[start : start + size]
-            self._run_in_threads(self.inputs.matrix(part), out[start : start + size], first)
-        return out
+    @classmethod
+    def of(cls, stages: Sequence[Stage], columns: Sequence[str | int]) -> Self:
+        """For rows with these columns, which are given by name or by position."""
+        return cls(stages, Inputs(readers_in(part for stage in stages for part in stage), columns))
 
-    def _run_in_threads(self, matrix: Array, out: Array, first: int) -> None:
-        in_threads(
-            lambda rows: self._run(matrix[rows], out[rows], first), len(out), grain=_ROWS_PER_THREAD
+    def __call__(self, X: Any, first: int = 0, width: int = 0) -> Array:
+        """`width` outputs for each row of X, from output `first` on; by default, all of them."""
+        shape = getattr(X, "shape", None)
+        if not shape or shape[0] * self.inputs.width <= _CELLS_AT_ONCE:
+            return self.run(self.inputs.matrix(X), first, width)
+        rows, size = getattr(X, "iloc", X), max(_CELLS_AT_ONCE // self.inputs.width, 1)
+        starts = range(0, shape[0], size)
+        return np.vstack(
+            [self.run(self.inputs.matrix(rows[at : at + size]), first, width) for at in starts]
         )
 
-    def _run(self, matrix: Array, out: Array, first: int) -> None:
+    def run(self, matrix: Array, first: int = 0, width: int = 0) -> Array:
+        """The same for what `inputs.matrix` has made of the rows."""
+        n_rows, n_columns = matrix.shape
+        width = width or self.width
+        if n_columns != self.inputs.width or not 0 <= first <= self.width - width:
+            raise ValueError("the arrays don't fit the program")
+        out = np.empty((n_rows, width))
+        if n_rows < 2 * _ROWS_PER_THREAD:
+            self._fill(out, matrix, first)
+        else:
+            in_threads(
+                lambda rows: self._fill(out[rows], matrix[rows], first),
+                n_rows,
+                grain=_ROWS_PER_THREAD,
+            )
+        return out
+
+    def _fill(self, out: Array, matrix: Array, first: int) -> None:
         try:
             workspace = self._spare.pop()
         except IndexError:
@@ -271,7 +282,7 @@ class _Code:
         match step.op:
             case Op.READ:
                 reader, part = step.data
-                operands = [self._inputs.positions[reader] + part]
+                operands = [range(self._inputs.width).index(self._inputs.positions[reader] + part)]
             case Op.LOOKUP:
                 table = np.frombuffer(step.data)
                 operands += [self._place(table, float), len(table) - 2]

@@ -10,27 +10,26 @@ import pandas as pd
 from scipy.special import ndtri
 
 from coterie.core import Array
+from coterie.predictor import tables
 from coterie.predictor.expressions import (
     Expression,
     NotCompilable,
+    codes_among,
     hstack,
     lookup,
     one_hot,
-    position_among,
-    read,
+    read_with,
     require,
 )
-from coterie.predictor.inputs import CategoryReader, Reader, is_missing
+from coterie.predictor.inputs import CategoryReader, is_missing
 
 _QUANTILE_MARGIN = 1e-7  # scikit-learn's BOUNDS_THRESHOLD
 
 
 def transformed(transformer: Any, x: Expression) -> Expression:
-    """What `transformer.transform` makes of x. Our own classes have a method `as_expression`."""
+    """What `transformer.transform` makes of x."""
     if transformer is None or isinstance(transformer, str):  # "passthrough"
         return x
-    if hasattr(transformer, "as_expression"):
-        return transformer.as_expression(x)
     if (name := library_name(transformer)) not in _IMPORTERS:
         raise NotCompilable(f"{type(transformer).__name__} is not supported")
     return _IMPORTERS[name](transformer, x)
@@ -54,23 +53,6 @@ def finite(x: Expression, estimator: Any, allow_nan: bool = False, dtype: Any = 
     refused = refused if allow_nan else f"NaN, {refused}"
     message = f"Input X contains {refused}, which {type(estimator).__name__} does not accept."
     return require(x, message, float(np.finfo(dtype).max), allow_nan)
-
-
-def reader_of(column: Expression) -> Reader | None:
-    """The reader of a column that comes straight from the user's rows."""
-    return column.data if column.op == "read" else None
-
-
-def codes_among(categories: Sequence[Any], column: Expression) -> Any:
-    """A value's position among the categories: their number if it is unseen, NaN if missing."""
-    categories = [c.item() if isinstance(c, np.generic) else c for c in categories]
-    reader = reader_of(column)
-    are_numbers = all(isinstance(c, Real) and abs(c) < 2**53 for c in categories)
-    if are_numbers and (reader is None or reader.is_plain):
-        return position_among(categories, column)
-    if reader is None or type(reader) not in (Reader, CategoryReader):
-        raise NotCompilable("it encodes text that another step has made")
-    return read(CategoryReader(reader.column, tuple(categories), getattr(reader, "fill", None)))
 
 
 def _pipeline(pipeline: Any, x: Expression) -> Expression:
@@ -202,11 +184,11 @@ def _simple_imputer(imputer: Any, x: Expression) -> Expression:
             gaps.append(np.isnan(column) if is_missing(marker) else column == marker)
             if not is_missing(value):
                 filled.append(np.where(gaps[-1], value, column))
-        elif (reader := reader_of(column)) and is_missing(marker):
-            gaps.append(np.isnan(read(CategoryReader(reader.column))))
-            filled.append(read(CategoryReader(reader.column, fill=value)))
+        elif is_missing(marker):
+            gaps.append(np.isnan(read_with(CategoryReader(""), column)))
+            filled.append(read_with(CategoryReader("", fill=value), column))
         else:
-            raise NotCompilable("it imputes text that another step has made")
+            raise NotCompilable(f"its imputer takes {marker!r} for missing text")
     flagged = imputer.indicator_.features_ if imputer.add_indicator else []
     return hstack([*filled, *(gaps[at] for at in flagged)])
 
@@ -267,6 +249,10 @@ def _target_encoder(encoder: Any, x: Expression) -> Expression:
 
 _SELECTORS = "RFE", "RFECV", "SelectFromModel", "SelectKBest", "SelectPercentile"
 _IMPORTERS: dict[str, Callable[[Any, Expression], Expression]] = {
+    "coterie.FeatureEncoder": tables.feature_encoder,
+    "coterie.MemberInputs": tables.member_inputs,
+    "coterie.TableEncoder": tables.table_encoder,
+    "coterie.TableSchema": tables.table_schema,
     "sklearn.ColumnTransformer": _column_transformer,
     "sklearn.FeatureUnion": _feature_union,
     "sklearn.FrozenEstimator": lambda frozen, x: transformed(frozen.estimator, x),

@@ -1,0 +1,194 @@
+"""Our own reading and encoding of tables, as readers and expressions."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coterie.core import Array
+from coterie.predictor.expressions import (
+    Expression,
+    NotCompilable,
+    codes_among,
+    hstack,
+    lookup,
+    one_hot,
+    read,
+    read_with,
+    require,
+)
+from coterie.predictor.inputs import CategoryReader, Notation, Reader, Spellings, is_missing
+from coterie.tables.cells import MISSING, leading_number
+from coterie.tables.columns import MAX_NUMBER, TEXT_KINDS, Column, read_cell, read_column
+from coterie.tables.features import DAY, PARTS
+
+_REMEMBERED_CELLS = 1024  # of a column, among those that are slow to read
+_CURRENCIES = "$\u20ac\u00a3\u00a5"
+
+
+@dataclass(frozen=True)
+class SchemaReader(Reader):
+    """Reads a cell as a `TableSchema` does, and passes the result to the reader `inner`."""
+
+    inner: Reader
+    how: Column = field(compare=False)
+
+    is_plain = False
+
+    @property
+    def width(self) -> int:
+        return self.inner.width
+
+    def then(self, reader: Reader) -> Reader:
+        return replace(self, inner=self.inner.then(reader))
+
+    def read_cell(self, cell: Any) -> Any:
+        return self.inner.read_cell(read_cell(self.how, cell))
+
+    def cell_reader(self) -> Callable[[Any], Any]:
+        if self.how["kind"] in ("text", "date"):
+            return self.read_cell
+        remembered = lru_cache(_REMEMBERED_CELLS, typed=True)(self.read_cell)
+        if isinstance(self.inner, CategoryReader):
+            codes = self.inner.codes
+            return lambda cell: codes[cell] if cell in codes else remembered(cell)
+        if self.inner.is_plain:
+            return lambda cell: cell if type(cell) in (float, int) else remembered(cell)
+        return remembered
+
+    def read_column(self, cells: pd.Series) -> Array:
+        if self.how["kind"] in ("category", "mixed"):
+            return super().read_column(cells)
+        values = read_column(self.how, cells)
+        if self.inner.is_plain and isinstance(values, np.ndarray):
+            return values
+        return self.inner.read_column(pd.Series(values, copy=False))
+
+    def spellings(self) -> Spellings | None:
+        kind, written = self.how["kind"], self.how.get("spellings")
+        if kind == "date" or (kind in ("number", "code") and written is None):
+            return None
+        inner = self.inner.spellings()
+        texts = [*MISSING, *(written or ()), *(inner.known if inner else ())]
+        if kind != "text" and inner and len(texts) < _REMEMBERED_CELLS:  # other usual spellings
+            forms = str.lower, str.upper, str.title, " {}".format, "{} ".format, "{}.0".format
+            texts += [form(text) for text in texts for form in forms]
+        known = {text: self.read_cell(text) for text in sorted(set(texts))}
+        if inner:
+            return Spellings(known, inner.unseen)
+        decimal = self.how.get("decimal", ".")
+        factors = {
+            re.escape(unit.replace(" ", "")): x for unit, x in self.how.get("units", {}).items()
+        }
+        skipped = _CURRENCIES + " " + ("," if decimal == "." else ".")
+        return Spellings(known, Notation(skipped, decimal, factors | {"": 1, "%": 0.01}))
+
+
+@dataclass(frozen=True)
+class LeadingNumberReader(Reader):
+    """Reads the number that a text starts with."""
+
+    is_plain = False
+
+    def read_cell(self, cell: Any) -> float:
+        return leading_number(cell)
+
+    def spellings(self) -> Spellings:
+        return Spellings({}, Notation("<>=~\u2264\u2265[(," + _CURRENCIES, ".", {r"([^\d].*)?": 1}))
+
+
+@dataclass(frozen=True)
+class TextReader(Reader):
+    """Reads free text as its length, and as the scores that a `TextScorer` gives it."""
+
+    scorer: Any
+
+    is_plain = False
+
+    @property
+    def width(self) -> int:
+        return 1 + self.scorer.coefficients_.shape[1]
+
+    def read_cell(self, cell: Any) -> list[float]:
+        return self.read_column(pd.Series([None if is_missing(cell) else cell], dtype="str"))[
+            0
+        ].tolist()
+
+    def read_column(self, cells: pd.Series) -> Array:
+        return np.column_stack([PARTS["length"](cells), self.scorer.transform(cells)])
+
+    def spellings(self) -> Spellings:
+        raise NotCompilable(
+            f"column {self.column!r} is free text, which ONNX can't read. Fit without that "
+            "column, or serve the model from Python"
+        )
+
+
+def table_schema(schema: Any, x: Expression) -> Expression:
+    """It finds its columns by name, whatever x is."""
+    columns = []
+    for how in schema.features:
+        if "categories" in how:
+            raise NotCompilable(f"column {how['name']!r} is passed on with pandas' type")
+        column: Any = read(SchemaReader(how["name"], Reader(how["name"]), how))
+        if how.get("finite") and how["kind"] not in TEXT_KINDS:  # also for cells that are floats
+            column = np.where(abs(column) < MAX_NUMBER, column, np.nan)
+        columns.append(column)
+    return hstack(columns)
+
+
+def feature_encoder(encoder: Any, x: Expression) -> Expression:
+    columns = dict(zip(encoder.kinds, x.columns(), strict=True))
+    texts = {
+        name: read_with(TextReader(name, scorer), columns[name]) for name, scorer in encoder.texts_
+    }
+
+    def part_of(name: str, part: str) -> Any:
+        if part == "length":
+            return texts[name][:, 0]
+        if part == "leading number":
+            return read_with(LeadingNumberReader(name), columns[name])
+        return PARTS[part](columns[name])
+
+    features = [part_of(*named).astype(np.float32) for named in encoder.numbers_]
+    for first, second in encoder.spans_:
+        features.append(((columns[second] - columns[first]) / DAY).astype(np.float32))
+    for name, part, table in encoder.categories_:
+        if part == "value" and encoder.kinds[name] in TEXT_KINDS:
+            positions = read_with(CategoryReader(name, tuple(table.codes_)), columns[name])
+        else:
+            positions = codes_among(list(table.codes_), part_of(name, part))
+        rows = np.column_stack([np.arange(len(table.statistics_)), table.statistics_])
+        features.append(
+            lookup(positions, rows[[*table.codes_.values()]], rows[0], rows[table.missing_code_])
+        )
+    return hstack([*features, *(text[:, 1:] for text in texts.values())])
+
+
+def member_inputs(inputs: Any, x: Expression) -> Expression:
+    columns: list[Any] = x.columns()
+    numbers = [columns[at] for at in inputs.numbers_]
+    if inputs.ranks is not None:
+        maps = zip(numbers, inputs.knots_, inputs.levels_, strict=True)
+        numbers = [
+            np.where(np.isnan(x), 0, np.interp(x, knots, levels)) for x, knots, levels in maps
+        ]
+    gaps = [np.isnan(columns[at]) for at in inputs.gaps_]
+    widths = zip(inputs.codes_, inputs.widths_, strict=True)
+    flags = [one_hot(columns[at], 1 + np.arange(width)) for at, width in widths]
+    return hstack([hstack(numbers).astype(np.float32), *gaps, *flags])
+
+
+def table_encoder(encoder: Any, x: Expression) -> Expression:
+    numbers: Any = x[:, encoder.numeric_]
+    message = "X holds infinite or huge values; if they stand for missing ones, empty those cells"
+    numbers = require(numbers, message, np.nextafter(MAX_NUMBER, 0), allow_nan=True)
+    parts = [np.where(np.isnan(numbers), encoder.medians_, numbers)]
+    for column, places in zip(x[:, ~encoder.numeric_].columns(), encoder.categories_, strict=True):
+        positions = read_with(CategoryReader("", tuple(places), fill=""), column)
+        parts.append(one_hot(lookup(positions, [*places.values()]), sorted({*places.values()})))
+    return (hstack(parts) - encoder.means_) / encoder.scales_
