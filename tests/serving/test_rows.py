@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostClassifier
 from helpers import customers
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
@@ -13,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from coterie import FusionClassifier
+from coterie import EnsembleSelector, FusionClassifier, load_model, save_model
 from coterie.serving.rows import example_rows, predictions, read_rows
 
 TABLE = customers().drop(index=0)
@@ -57,6 +59,44 @@ def test_a_model_without_column_names_takes_plain_numbers(tmp_path):
         read_rows(model, path)
     with pytest.raises(ValueError, match="needs an example"):
         example_rows(model)
+
+
+def test_catboost_gets_its_categorical_columns_as_they_are_written(tmp_path):
+    rows = X.assign(branch=TABLE.customer_id % 3)
+    member = CatBoostClassifier(
+        5, cat_features=["plan", "code", "branch"], verbose=0, allow_writing_files=False
+    )
+    rows.iloc[:, ::-1].to_csv(path := tmp_path / "rows.csv", index=False)
+    for model in (FusionClassifier([member], "mean").fit(rows, y), member.fit(rows, y)):
+        said = predictions(model, read_rows(model, path))
+        np.testing.assert_allclose(said.iloc[:, 1:], model.predict_proba(rows))
+
+
+def test_a_threshold_around_a_run_s_model_still_reads_files(fit_run, tmp_path):
+    inner, path = load_model(fit_run / "out/model.skops"), fit_run / "t.csv"
+    rows = read_rows(inner, path)
+    wrapped = FixedThresholdClassifier(FrozenEstimator(inner), threshold=0.9, pos_label="stays")
+    save_model(wrapped.fit(rows, rows["outcome"]), tmp_path / "wrapped.skops")
+    loaded = load_model(tmp_path / "wrapped.skops")
+    said = predictions(loaded, read_rows(loaded, path))
+    assert said["label"].tolist() == np.where(said["p(stays)"] >= 0.9, "stays", "leaves").tolist()
+    assert len(predictions(loaded, example_rows(loaded))) == 1
+
+
+def test_an_ensemble_s_label_follows_its_decision_and_asks_the_members_once():
+    rng, calls = np.random.default_rng(0), []
+    chances = rng.beta(1, 6, (2000, 1))
+
+    def member(rows):
+        calls.append(len(rows))
+        return rows
+
+    model = EnsembleSelector([member], metric="f1").fit(chances, rng.random(2000) < chances[:, 0])
+    calls.clear()
+    said = predictions(model, chances)
+    assert calls == [2000]
+    assert said["label"].tolist() == model.predict(chances).tolist()
+    assert said["label"].sum() > (said["p(True)"] > 0.5).sum()
 
 
 def test_the_label_is_the_model_s_own():

@@ -50,6 +50,10 @@ def models():
         TABLE,
     )
     yield XGBClassifier(n_estimators=1, max_depth=2, enable_categorical=True, n_jobs=1), TABLE
+    yield (
+        XGBClassifier(n_estimators=1, max_depth=2, multi_strategy="multi_output_tree", n_jobs=1),
+        X,
+    )
     yield RandomSubspacePool(3, n_neighbors=3, random_state=0), X
     for pool in (RandomSubspacePool(4), forest, pair):
         yield EnsembleSelector(pool, cv=2, random_state=0), X
@@ -98,7 +102,7 @@ def main(folder, rounds):
         for seed in range(rounds):
             print(type(model).__name__, seed, file=sys.stderr, flush=True)
             damage(packed := copy.deepcopy(whole), np.random.default_rng(seed))
-            path.write_bytes(archive_bytes(packed, []))
+            path.write_bytes(archive_bytes(packed))
             try:
                 loaded = load_model(path)
             except ValueError:

@@ -1,5 +1,6 @@
 """Saving and loading: stock members, trust, equal bytes, and only what predicts."""
 
+import io
 import json
 import pickle
 import subprocess
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from scipy import sparse, special, stats
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -39,7 +41,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import all_estimators
 from xgboost import XGBClassifier
 
-from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool
+from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool, select
 from coterie.fusion.rules import RULES
 from coterie.models.catalogue import MODELS, make_model
 from coterie.storage.model_file import load_model, model_bytes, save_model, types_to_trust
@@ -128,6 +130,7 @@ def test_stock_classifiers_load_without_trust(member, reloaded, tmp_path):
         HistGradientBoostingClassifier(max_iter=3),
         LGBMClassifier(n_estimators=3, min_data_per_group=5, verbose=-1),
         XGBClassifier(n_estimators=3, enable_categorical=True),
+        CatBoostClassifier(3, cat_features=["kind"], verbose=0, allow_writing_files=False),
         make_pipeline(
             make_column_transformer(
                 (OneHotEncoder(), TABLE.columns[1:]),
@@ -140,6 +143,50 @@ def test_stock_classifiers_load_without_trust(member, reloaded, tmp_path):
 )
 def test_members_that_take_text_load_without_trust(member, reloaded):
     assert_same(member.fit(TABLE, y), reloaded(member), TABLE)
+
+
+def test_xgboost_s_multi_output_trees_load(reloaded):
+    model = XGBClassifier(n_estimators=3, multi_strategy="multi_output_tree").fit(X, y)
+    assert_same(model, reloaded(model), X)
+
+
+def test_a_column_s_extreme_values_are_not_saved_with_lightgbm():
+    rows = X.copy()
+    rows[0, 0] = 987654.0
+    model = LGBMClassifier(n_estimators=3, verbose=-1).fit(rows, y)
+    assert "987654" in model.booster_.model_to_string()
+    assert b"987654" not in ZipFile(io.BytesIO(model_bytes(model))).read("model.json")
+
+
+def test_the_result_of_select_is_refused():
+    selection = select(np.c_[y, np.roll(y, 1)], y)
+    with pytest.raises(ValueError, match=r"can't be saved.*EnsembleSelector"):
+        model_bytes(selection)
+
+
+class Unloadable(BaseEstimator):
+    def __init__(self, size=1):
+        self.size = size
+
+    def __setstate__(self, state):
+        raise KeyError("a file that is gone")
+
+
+def test_what_would_not_load_is_not_saved(tmp_path):
+    with pytest.raises(ValueError, match=r"would not load: .*a file that is gone"):
+        save_model(Unloadable(), tmp_path / "m.skops")
+    assert not list(tmp_path.iterdir())
+
+
+def first_columns(rows):
+    return special.softmax(rows[:, :3], axis=1)
+
+
+def test_a_function_in_the_pool_loads_if_it_is_trusted(tmp_path):
+    model = FusionClassifier([first_columns], "mean").fit(rows := 3 * np.eye(3)[y], y + 1)
+    with pytest.warns(UserWarning, match="first_columns"):
+        save_model(model, tmp_path / "m.skops")
+    assert_same(model, load_model(tmp_path / "m.skops", trusted=[first_columns]), rows)
 
 
 def test_sparse_members_load(reloaded):
@@ -210,7 +257,6 @@ def test_saving_and_loading_both_name_what_to_trust(tmp_path):
         save_model(model, path)
     with pytest.raises(ValueError, match=rf"trusted=\['{name}'\]"):
         load_model(path)
-    assert skops.io.get_untrusted_types(file=path) == [name]
     for trusted in ([name], [Mine]):
         assert_same(model, load_model(path, trusted=trusted), X)
 
@@ -240,12 +286,17 @@ def test_other_files_are_refused(tmp_path):
             load_model(tmp_path / name)
 
 
-def test_the_file_is_a_skops_file_with_stable_names(tmp_path):
+def test_the_file_is_json_and_arrays_with_stable_names(tmp_path):
     save_model(EnsembleSelector(RandomSubspacePool(5)).fit(X, y), path := tmp_path / "m.skops")
-    content = skops.io.load(path)
-    assert content["format"] == 2
-    assert "coterie:EnsembleSelector" in content["model"][0]
-    assert "coterie." not in json.dumps(content["model"])
+    archive = ZipFile(path)
+    header, model = json.loads(archive.read("header.json")), archive.read("model.json").decode()
+    assert header["format"] == 3
+    assert archive.namelist() == ["header.json", "model.json", *header["arrays"]]
+    assert "coterie:EnsembleSelector" in model
+    assert "coterie." not in model
+
+
+def test_each_of_our_classes_is_found_by_its_stored_name():
     for name in OURS:
         assert name_of(find(f"coterie:{name}")) == f"coterie:{name}"
 

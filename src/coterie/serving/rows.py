@@ -1,4 +1,8 @@
-"""A user's file as the rows that a model takes, and the model's predictions as a table."""
+"""Reading a user's file as the rows that a saved model takes, and its predictions as a table.
+
+A run's model begins with a step that reads a table's cells, or images. A model that was fitted in
+Python has no such step, so the types of its columns are worked out from its members.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from coterie.images.encoding import DigitEncoder
-from coterie.models.adapters import final_step, probabilities_of
+from coterie.models.adapters import comes_from, final_step, probabilities_of, unfrozen
 from coterie.storage.packing import objects_in
 from coterie.tables.schema import TableSchema
 
@@ -15,85 +19,118 @@ _DIGIT_SIDE = 28
 
 
 def predictions(model: Any, rows: Any) -> pd.DataFrame:
-    """A line per row: its `label`, then each class's probability as `p(CLASS)`."""
-    classes, probabilities = np.asarray(model.classes_), probabilities_of(model, rows)
-    table = pd.DataFrame(probabilities, columns=[f"p({label})" for label in classes.tolist()])
-    is_ours = hasattr(final_step(model), "members_")  # others may have a threshold of their own
-    labels = classes[probabilities.argmax(axis=1)] if is_ours else model.predict(rows)
+    """A line for each row, with its `label` and then each class's probability as `p(CLASS)`."""
+    probabilities = probabilities_of(model, rows)
+    classifier = final_step(unfrozen(model))
+    # Our ensembles decide from their probabilities, so that the members are asked only once.
+    is_ours = hasattr(classifier, "members_") and hasattr(classifier, "decide")
+    labels = classifier.decide(probabilities) if is_ours else model.predict(rows)
+    columns = [f"p({label})" for label in np.asarray(model.classes_).tolist()]
+    table = pd.DataFrame(probabilities, columns=columns)
     table.insert(0, "label", np.ravel(labels))
     return table
 
 
 def takes_images(model: Any) -> bool:
-    return isinstance(_first_step(model), DigitEncoder)
+    """Whether the model takes images, as that of a study of digits does."""
+    return isinstance(first_step(model), DigitEncoder)
 
 
 def takes_cells(model: Any) -> bool:
-    """Whether it reads a table's cells itself, as a run's model does."""
-    return isinstance(_first_step(model), TableSchema)
+    """Whether the model reads a table's cells itself, as that of a study of a table does."""
+    return isinstance(first_step(model), TableSchema)
+
+
+def first_step(model: Any) -> Any:
+    """The estimator that gets the rows first, inside any pipelines and wrappers."""
+    if hasattr(model, "steps"):
+        return first_step(model.steps[0][1])
+    for name in ("best_estimator_", "estimator_", "estimator"):
+        if (inner := getattr(model, name, None)) is not None:
+            return first_step(inner)
+    return model
 
 
 def example_rows(model: Any) -> Any:
-    """One row that a run's model takes."""
+    """One made-up row that a run's model takes."""
     if takes_cells(model):
-        return model[0].example()
+        return first_step(model).example()
     if not takes_images(model):
         raise ValueError("this model was not saved by a run, so it needs an example of its rows")
-    one = np.zeros((1, _DIGIT_SIDE, _DIGIT_SIDE), np.uint8)
-    one[0, 4:-4, 12:16] = 255
-    return one
+    digit_one = np.zeros((1, _DIGIT_SIDE, _DIGIT_SIDE), np.uint8)
+    digit_one[0, 4:-4, 12:16] = 255
+    return digit_one
 
 
-def read_rows(model: Any, path: str | Path, header: bool | None = None) -> Any:
-    """A file's content as the model takes it. `header` says whether a table has one."""
+def read_rows(
+    model: Any, path: str | Path, header: bool | None = None, sheet: str | None = None
+) -> Any:
+    """Read a file as the rows that a model takes.
+
+    Parameters
+    ----------
+    model : classifier
+        A run's model, or one that was fitted in Python.
+    path : str or Path
+        A table, or images if the model takes those.
+    header : bool, optional
+        Whether the table's first line names its columns. By default that is detected.
+    sheet : str, optional
+        The sheet to read, if the file is a workbook.
+    """
     if takes_images(model):
         from coterie.images.reading import read_images
 
         return read_images(Path(path))
     if takes_cells(model):
-        return model[0].read(path, header)
-    return _read_for_estimator(model, Path(path), header)
-
-
-def _first_step(model: Any) -> Any:
-    return model[0] if hasattr(model, "steps") else None
-
-
-def _read_for_estimator(model: Any, path: Path, header: bool | None) -> Any:
-    """For a model fitted in Python: its columns by name, or else all columns as numbers."""
-    from coterie.tables.cells import number_of
-    from coterie.tables.columns import number_column
+        return first_step(model).read(path, header, sheet=sheet)
+    from coterie.members.routes import names_read
     from coterie.tables.files import read_cells
 
-    names = [str(name) for name in getattr(model, "feature_names_in_", [])]
-    cells = read_cells(path, names, header, every_row=True)
-    if not names:
-        if cells.shape[1] != (width := getattr(model, "n_features_in_", cells.shape[1])):
-            raise ValueError(
-                f"the model knows no column names, so {path} must hold just its {width} columns, "
-                f"in order, not {cells.shape[1]}"
-            )
-        numbers = [number_column(name) for name in cells.columns]
-        return TableSchema([*cells.columns], "", numbers).transform(cells).to_numpy()
-    parts = objects_in(model)
-    texts = _text_columns(parts) | {
-        name
-        for name, column in cells.items()
-        if {type(number_of(cell)) for cell in column.dropna().unique() if cell} == {type(None)}
-    }
-    features = [{"name": n, "kind": "text"} if n in texts else number_column(n) for n in names]
+    names = [str(name) for name in getattr(model, "feature_names_in_", names_read(model) or [])]
+    cells = read_cells(Path(path), names, header, every_row=True, sheet=sheet)
+    return _named_columns(model, cells, names) if names else _numbers(model, cells, path)
+
+
+def _numbers(model: Any, cells: pd.DataFrame, path: str | Path) -> Any:
+    """All the columns as an array of numbers, for a model that knows no column names."""
+    from coterie.tables.columns import number_column
+
+    width = getattr(model, "n_features_in_", None) or cells.shape[1]
+    if cells.shape[1] != width:
+        raise ValueError(
+            f"the model knows no column names, so {path} must hold just its {width} columns, "
+            f"in order, not {cells.shape[1]}"
+        )
+    features = [number_column(name) for name in cells.columns]
+    return TableSchema([*cells.columns], "", features).transform(cells).to_numpy()
+
+
+def _named_columns(model: Any, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The model's columns. They are numbers, unless the model or the cells show them to be text."""
+    from coterie.tables.cells import number_of
+    from coterie.tables.columns import number_column
+
+    parts = [part for part in objects_in(model) if not isinstance(part, type)]
+    texts = {name for part in parts for name in _columns_seen_as_text(part)}
+    for name, column in cells.items():
+        filled = [cell for cell in column.dropna().unique() if cell]
+        if filled and all(number_of(cell) is None for cell in filled):
+            texts.add(name)
+    features = [
+        {"name": name, "kind": "text"} if name in texts else number_column(name) for name in names
+    ]
     table = TableSchema(names, "", features).transform(cells)
-    if any(type(part).__name__ == "Booster" for part in parts):  # these take text only so
+    if any(type(part).__name__ == "Booster" for part in parts):  # it takes text only as categories
         return table.astype(dict.fromkeys(texts.intersection(names), "category"))
     return table
 
 
-def _text_columns(parts: list[Any]) -> set[str]:
-    """The columns in which a model's encoders or imputers have seen text."""
-    texts = set()
-    for state in (getattr(part, "__dict__", {}) for part in parts if not isinstance(part, type)):
-        seen = state.get("categories_", state.get("statistics_", ()))
-        for name, values in zip(state.get("feature_names_in_", ()), seen, strict=False):
-            if isinstance(np.ravel(values)[0], str):
-                texts.add(name)
-    return texts
+def _columns_seen_as_text(part: Any) -> list[str]:
+    """The columns in which an encoder or an imputer saw text, or CatBoost's categorical ones."""
+    if comes_from(part, "catboost"):
+        return [part.feature_names_[index] for index in part.get_cat_feature_indices()]
+    state = getattr(part, "__dict__", {})
+    seen = state.get("categories_", state.get("statistics_", ()))
+    columns = zip(state.get("feature_names_in_", ()), seen, strict=False)
+    return [name for name, values in columns if isinstance(np.ravel(values)[0], str)]

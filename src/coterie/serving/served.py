@@ -1,4 +1,8 @@
-"""What MLflow runs to serve a logged model. A copy of coterie's code travels with the model."""
+"""What MLflow runs to serve a logged model.
+
+A copy of coterie's code is logged with each model, and its `MLmodel` file names this module as the
+loader. So the module must keep its name.
+"""
 
 import json
 from pathlib import Path
@@ -14,10 +18,19 @@ MODEL, EXAMPLE, TRUSTED = "model.skops", "example.skops", "trusted.json"
 
 
 class Served:
-    """Gives a request's rows the types that JSON or CSV lost, which the example still has."""
+    """A model that answers requests, whose rows have lost their types in JSON or CSV.
+
+    Parameters
+    ----------
+    model : classifier
+        The logged model.
+    example : data frame or array
+        The logged rows, whose types a request's rows are given again.
+    """
 
     def __init__(self, model: Any, example: Any) -> None:
-        self.model, self.example = model, example
+        self.model = model
+        self.example = example
 
     def predict(self, rows: Any) -> pd.DataFrame:
         return predictions(self.model, self._typed(rows))
@@ -33,18 +46,20 @@ class Served:
 
             return ink_high(np.array(rows.tolist()) if rows.dtype == object else rows)
         if isinstance(self.example, pd.DataFrame):
-            return pd.DataFrame({n: _like(rows[str(n)], own) for n, own in self.example.items()})
+            columns = self.example.items()
+            return pd.DataFrame({name: _like(rows[str(name)], typed) for name, typed in columns})
         if self.example.ndim == 1:  # documents
             return np.ravel(rows)
         if isinstance(rows, pd.DataFrame):
             example = pd.DataFrame(self.example).infer_objects()
-            columns = zip(rows.items(), example.items(), strict=True)
-            rows = pd.DataFrame({at: _like(column, own) for (_, column), (at, own) in columns})
-            return rows.to_numpy()
+            rows = rows.set_axis(example.columns, axis=1)
+            by_position = {index: _like(rows[index], typed) for index, typed in example.items()}
+            return pd.DataFrame(by_position).to_numpy()
         return rows
 
 
 def _like(column: pd.Series, example: pd.Series) -> pd.Series:
+    """The column in the example's type, or in a wider one if its values need that."""
     dtype = example.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         known = dtype.categories
@@ -61,8 +76,8 @@ def _like(column: pd.Series, example: pd.Series) -> pd.Series:
         raise ValueError(f"column {example.name!r} should hold numbers: {error}") from None
     if dtype.kind == "f":
         return numbers.astype(dtype)
-    fits = numbers.notna().all() and (numbers == numbers.round().astype(dtype)).all()
-    return numbers.astype(dtype if fits else float)
+    is_whole = numbers.notna().all() and (numbers == numbers.round().astype(dtype)).all()
+    return numbers.astype(dtype if is_whole else float)
 
 
 def _load_pyfunc(folder: str) -> Served:

@@ -1,7 +1,8 @@
-"""The file around a packed model: a skops archive that holds nothing but JSON and arrays.
+"""The model file itself: a zip archive of JSON and NumPy arrays.
 
-So skops's tools and older versions of coterie can open it. It is written and read here because
-importing skops imports all of scikit-learn, and its archives differ from one run to the next.
+It holds `header.json`, with the format and a checksum, `model.json`, and the arrays `0.npy`,
+`1.npy` and so on. Formats 1 and 2 were skops archives, which gave the file its name. Their
+`schema.json` is still read, but no longer written.
 """
 
 import hashlib
@@ -19,46 +20,52 @@ from coterie.storage.boosters import require
 from coterie.storage.packing import Packed
 
 FORMAT = 3
-_SKOPS = {"protocol": 2, "_skops_version": "0.16.0"}  # whose layout this is
+_HEADER, _MODEL, _SKOPS_SCHEMA = "header.json", "model.json", "schema.json"
 
 
-def archive_bytes(packed: Packed, to_trust: list[str]) -> bytes:
+def archive_bytes(packed: Packed) -> bytes:
+    """The content of a model file. Equal models give equal bytes, on any system at any time."""
     text = json.dumps([packed.names, packed.objects, packed.model], separators=(",", ":"))
-    files = {f"{at}.npy": _npy(array) for at, array in enumerate(packed.arrays)}
-    arrays = [_node("NdArrayNode", "numpy:ndarray", type="numpy", file=name) for name in files]
-    content = {
-        "format": _json_node(str(FORMAT)),
-        "model": _json_node(text),
-        "arrays": _list_node(arrays),
-        "checksum": _json_node(json.dumps(_checksum(text, files.values()))),
-        "to_trust": _list_node([_node("TypeNode", name) for name in to_trust]),
+    arrays = {f"{index}.npy": _npy(array) for index, array in enumerate(packed.arrays)}
+    header = {
+        "format": FORMAT,
+        "arrays": list(arrays),
+        "checksum": _checksum(text, arrays.values()),
     }
-    keys = _list_node([_node("TypeNode", "builtins:str")] * len(content))
-    schema = _node("DictNode", "builtins:dict", content=content, key_types=keys) | _SKOPS
+    files = {_HEADER: json.dumps(header).encode(), _MODEL: text.encode(), **arrays}
     with ZipFile(buffer := io.BytesIO(), "w") as archive:
-        _add(archive, "schema.json", json.dumps(schema).encode())
-        for name, file in files.items():
-            _add(archive, name, file)
+        for name, content in files.items():
+            entry = ZipInfo(name)  # dated 1980
+            entry.create_system = 3  # Unix, also when written on Windows
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, content, ZIP_DEFLATED, compresslevel=1)
     return buffer.getvalue()
 
 
-def read_content(archive: ZipFile) -> tuple[Any, dict[str, Any]]:
-    """The format, and skops's description of each thing in the archive."""
-    content = json.loads(archive.read("schema.json"))["content"]
-    return json.loads(content["format"]["content"]), content
+def read_header(archive: ZipFile) -> dict[str, Any]:
+    """The file's `format`, and what else is needed to read a file of that format."""
+    if _HEADER in archive.namelist():
+        return dict(json.loads(archive.read(_HEADER)))
+    nodes = json.loads(archive.read(_SKOPS_SCHEMA))["content"]
+    header = {"format": json.loads(nodes["format"]["content"]), "model": nodes["model"]}
+    if "arrays" in nodes:
+        header["arrays"] = [node["file"] for node in nodes["arrays"]["content"]]
+        header["checksum"] = json.loads(nodes["checksum"]["content"])
+    return header
 
 
-def read_packed(archive: ZipFile, content: dict[str, Any]) -> Packed:
-    text = content["model"]["content"]
-    files = [archive.read(node["file"]) for node in content["arrays"]["content"]]
-    checksum = json.loads(content["checksum"]["content"])
-    require(checksum == _checksum(text, files), "its checksum is wrong")
+def read_packed(archive: ZipFile, header: dict[str, Any]) -> Packed:
+    """The packed model in a file of format 2 or later."""
+    text = header["model"]["content"] if "model" in header else archive.read(_MODEL).decode()
+    arrays = [archive.read(name) for name in header["arrays"]]
+    require(header["checksum"] == _checksum(text, arrays), "its checksum is wrong")
     names, objects, model = json.loads(text)
-    return Packed(names, objects, model, [array_in(file) for file in files])
+    return Packed(names, objects, model, [array_in(content) for content in arrays])
 
 
-def array_in(file: bytes) -> Array:
-    return np.load(io.BytesIO(file), allow_pickle=False)
+def array_in(content: bytes) -> Array:
+    """The array in a `.npy` file, which may not hold pickled objects."""
+    return np.load(io.BytesIO(content), allow_pickle=False)
 
 
 def _npy(array: Array) -> bytes:
@@ -67,27 +74,8 @@ def _npy(array: Array) -> bytes:
     return header.getvalue() + array.view(np.uint8).data
 
 
-def _checksum(text: str, files: Iterable[bytes]) -> str:
+def _checksum(text: str, arrays: Iterable[bytes]) -> str:
     digest = hashlib.sha256(text.encode())
-    for file in files:
-        digest.update(file)
+    for content in arrays:
+        digest.update(content)
     return digest.hexdigest()
-
-
-def _add(archive: ZipFile, name: str, content: bytes) -> None:
-    entry = ZipInfo(name)  # dated 1980
-    entry.create_system, entry.external_attr = 3, 0o644 << 16  # the same on Windows
-    archive.writestr(entry, content, ZIP_DEFLATED, compresslevel=1)
-
-
-def _node(loader: str, name: str, **fields: Any) -> dict[str, Any]:
-    module, _, kind = name.partition(":")
-    return {"__class__": kind, "__module__": module, "__loader__": loader, **fields}
-
-
-def _json_node(text: str) -> dict[str, Any]:
-    return _node("JsonNode", "builtins:str", content=text, is_json=True)
-
-
-def _list_node(nodes: list[dict[str, Any]]) -> dict[str, Any]:
-    return _node("ListNode", "builtins:list", content=nodes)

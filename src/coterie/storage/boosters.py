@@ -1,6 +1,7 @@
-"""What the checks of saved arrays are made of.
+"""Checking the saved trees of LightGBM and XGBoost before those libraries read them.
 
-Checks of LightGBM's and XGBoost's saved trees, which those libraries follow without any.
+Both follow the indices in a saved model without checking them, so a damaged file would crash the
+process. The three small checks at the top are also used for other models, in `integrity`.
 """
 
 import json
@@ -11,13 +12,20 @@ import numpy as np
 
 from coterie.core import Array
 
+_FIELD = re.compile(r"^(\w+)=(.*)$", re.MULTILINE)
+_PARAMETERS = re.compile(r"parameters:\n(\[\w+: [^\n]*\]\n)*\n*end of parameters\n")
+_PER_NODE = """default_left left_children loss_changes parents right_children split_conditions
+    split_indices split_type sum_hessian""".split()  # noqa: SIM905
+
 
 def require(condition: Any, fault: str) -> None:
+    """Raise a `ValueError` that describes the fault, unless the condition holds."""
     if not condition:
         raise ValueError(fault)
 
 
 def within(indices: Any, size: Any) -> bool:
+    """Whether all the indices point into something of this size."""
     indices = np.asarray(indices)
     return not indices.size or bool(indices.min() >= 0 and indices.max() < size)
 
@@ -27,17 +35,14 @@ def leads_down(parents: Array, children: Array, size: int) -> bool:
     return bool(((parents < children) & (children < size)).all())
 
 
-_FIELD = re.compile(r"^(\w+)=(.*)$", re.MULTILINE)
-_PARAMETERS = re.compile(r"parameters:\n(\[\w+: [^\n]*\]\n)*\n*end of parameters\n")
-_PER_NODE = """base_weights default_left left_children loss_changes parents right_children
-    split_conditions split_indices split_type sum_hessian""".split()  # noqa: SIM905
-
-
 def is_whole_lightgbm(text: str) -> bool:
+    """Whether the header and the trees in LightGBM's text format fit together."""
     body, ending = text.split("end of trees\n")
     head, *trees = re.split(r"^(?=Tree=\d+$)", body, flags=re.MULTILINE)
-    about, start = _fields(head), ending.find("\nparameters:") + 1
-    scores, width = int(about["num_class"]), int(about["max_feature_idx"]) + 1
+    about = _fields(head)
+    scores = int(about["num_class"])
+    width = int(about["max_feature_idx"]) + 1
+    start = ending.find("\nparameters:") + 1
     declared = re.search(r"num_class:(\d+)", about.get("objective", ""))
     return (
         0 < scores == int(about["num_tree_per_iteration"])
@@ -59,22 +64,27 @@ def _is_lightgbm_tree(tree: dict[str, str], width: int) -> bool:
     """LightGBM parses trees in threads, where a line of the wrong length ends the process."""
 
     def numbers(name: str, size: int, kind: type = float) -> Array:
+        """One line's values, which must be `size` many."""
         values = list(map(kind, tree[name].split()))
         require(len(values) == size, f"a tree's {name} has the wrong length")
         return np.array(values, kind)
 
-    leaves, sets = int(tree["num_leaves"]), int(tree["num_cat"])
-    numbers("leaf_value", leaves), numbers("shrinkage", 1)
+    leaves = int(tree["num_leaves"])
+    sets = int(tree["num_cat"])  # of categories, one for each categorical split
+    numbers("leaf_value", leaves)
+    numbers("shrinkage", 1)
     if int(tree.get("is_linear", 0)):
         terms = numbers("num_features", leaves, int)
-        numbers("leaf_const", leaves), numbers("leaf_coeff", terms.sum())
+        numbers("leaf_const", leaves)
+        numbers("leaf_coeff", terms.sum())
         if terms.min() < 0 or not within(numbers("leaf_features", terms.sum(), int), width):
             return False
     if leaves <= 1:
         return leaves == 1
     for name in ("split_gain", "internal_value", "internal_weight", "internal_count"):
         numbers(name, leaves - 1)
-    numbers("leaf_weight", leaves), numbers("leaf_count", leaves)
+    numbers("leaf_weight", leaves)
+    numbers("leaf_count", leaves)
     bounds = numbers("cat_boundaries", sets + 1, int) if sets else np.zeros(1, int)
     if sets:
         numbers("cat_threshold", bounds[-1], int)
@@ -91,11 +101,12 @@ def _is_lightgbm_tree(tree: dict[str, str], width: int) -> bool:
 
 
 def xgboost_state(booster: Any) -> dict[str, str]:
-    """Its JSON, which unlike its pickle can be checked."""
+    """An XGBoost booster as JSON, which can be checked, unlike its pickle."""
     return {"json": booster.save_raw("json").decode(errors="surrogateescape")}
 
 
 def xgboost_from(state: dict[str, str]) -> Any:
+    """Check what `xgboost_state` gave, and build the booster again."""
     from xgboost import Booster
 
     require(_is_whole_xgboost(json.loads(state["json"])["learner"]), "a booster is garbled")
@@ -104,10 +115,8 @@ def xgboost_from(state: dict[str, str]) -> Any:
 
 def _is_whole_xgboost(learner: dict[str, Any]) -> bool:
     sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
-    width, scores = (
-        int(sizes["num_feature"]),
-        max(int(sizes["num_class"]), int(sizes["num_target"])),
-    )
+    width = int(sizes["num_feature"])
+    scores = max(int(sizes["num_class"]), int(sizes["num_target"]))
     model = booster.get("gbtree", booster)["model"]
     if booster["name"] == "gblinear":
         return len(model["weights"]) == (width + 1) * scores
@@ -118,18 +127,18 @@ def _is_whole_xgboost(learner: dict[str, Any]) -> bool:
         and within(model["tree_info"], scores)
         and _are_bounds(rounds, len(trees))
         and _are_categories(model.get("cats"), width)
-        and all(_is_xgboost_tree(tree, width) for tree in trees)
+        and all(_is_xgboost_tree(tree, width) and _has_leaves(tree, scores) for tree in trees)
     )
 
 
 def _is_xgboost_tree(tree: dict[str, Any], width: int) -> bool:
-    size, left = int(tree["tree_param"]["num_nodes"]), np.array(tree["left_children"])
+    size = int(tree["tree_param"]["num_nodes"])
+    left = np.array(tree["left_children"])
     splits = np.flatnonzero(left != -1)
     children = np.array([left, tree["right_children"]])[:, splits]
     on_sets = np.flatnonzero(tree["split_type"]).tolist()
     return (
         size > 0
-        and tree["tree_param"]["size_leaf_vector"] in ("0", "1")
         and all(len(tree[name]) == size for name in _PER_NODE)
         and within(np.array(tree["split_indices"])[splits], width)
         and within(tree["parents"][1:], size)
@@ -144,17 +153,36 @@ def _is_xgboost_tree(tree: dict[str, Any], width: int) -> bool:
     )
 
 
+def _has_leaves(tree: dict[str, Any], scores: int) -> bool:
+    """A multi-output tree has a score per class in each leaf, to which its right child points."""
+    size = len(tree["left_children"])
+    if tree["tree_param"]["size_leaf_vector"] in ("0", "1"):
+        return len(tree["base_weights"]) == size
+    leaves = np.array(tree["right_children"])[np.array(tree["left_children"]) == -1]
+    return (
+        int(tree["tree_param"]["size_leaf_vector"]) == scores
+        and len(tree["base_weights"]) == size * scores
+        and len(tree["leaf_weights"]) == len(leaves) * scores
+        and within(leaves, len(leaves))
+    )
+
+
 def _are_categories(categories: dict[str, Any] | None, width: int) -> bool:
+    """Whether the names of each column's categories fit their offsets and their order."""
     if not categories or not categories["enc"]:
         return True
     columns, order = categories["enc"], categories["sorted_idx"]
-    counts = [len(own["offsets"][1:] if "offsets" in own else own["values"]) for own in columns]
+    counts = [
+        len(column["offsets"][1:] if "offsets" in column else column["values"])
+        for column in columns
+    ]
+    text_columns = [column for column in columns if column.get("offsets")]
     return (
         len(columns) == width
         and categories["feature_segments"] == [0, *np.cumsum(counts).tolist()]
         and len(order) == sum(counts)
         and bool(((np.array(order) >= 0) & (order < np.repeat(counts, counts))).all())
-        and all(_are_bounds(c["offsets"], len(c["values"])) for c in columns if c.get("offsets"))
+        and all(_are_bounds(column["offsets"], len(column["values"])) for column in text_columns)
     )
 
 

@@ -1,6 +1,8 @@
-"""Checks of whatever compiled code will index with, so that damage is an error and not a crash.
+"""Checking saved models, so that a damaged file is an error and never a crash.
 
-Each check is given an object's saved attributes before the object is built.
+Compiled code follows the indices in trees, support vector machines and sparse matrices without
+checking them. So each such class has a check here, which is given an object's saved attributes
+before the object is built, and says whether they fit together.
 """
 
 from collections.abc import Callable
@@ -17,6 +19,7 @@ _MOST_THREADS = 4_096
 
 
 def check(maker: Any, args: tuple[Any, ...], state: Any) -> None:
+    """Run the checks of a class and of all that it inherits from. A failure is a `ValueError`."""
     for ancestor in getattr(maker, "__mro__", ()):
         key = f"{ancestor.__module__.partition('.')[0]}.{ancestor.__name__}"
         if key == "sklearn.Tree":
@@ -51,8 +54,10 @@ def _decision_tree(state: State) -> bool:
 def _gradient_boosting(state: State) -> bool:
     if "estimators_" not in state:
         return True
-    trees, width = state["estimators_"], state["n_features_in_"]
-    start, scores = state["init_"], {state["n_trees_per_iteration_"]}
+    trees = state["estimators_"]
+    width = state["n_features_in_"]
+    start = state["init_"]
+    scores = {state["n_trees_per_iteration_"]}
     if start != "zero":  # the trees add their scores into its answer
         is_multiclass = state["_loss"].is_multiclass
         scores.add(start.predict_proba(np.zeros((1, width))).shape[1] if is_multiclass else 1)
@@ -78,7 +83,8 @@ def _histogram_boosting(state: State) -> bool:
     if "_predictors" not in state:
         return True
     nodes = np.concatenate([tree.nodes for trees in state["_predictors"] for tree in trees])
-    splits, bins = nodes[nodes["is_leaf"] == 0], state["_bin_mapper"]
+    splits = nodes[nodes["is_leaf"] == 0]
+    bins = state["_bin_mapper"]
     categorical = np.flatnonzero(bins.is_categorical_)
     return (
         len(bins.is_categorical_) == len(bins.bin_thresholds_) == state["n_features_in_"]
@@ -91,8 +97,10 @@ def _histogram_boosting(state: State) -> bool:
 def _libsvm(state: State) -> bool:
     if "support_" not in state:
         return True
-    counts, (rows, size) = state["_n_support"], state["_dual_coef_"].shape
-    pairs, vectors = rows * (rows + 1) // 2, state["support_vectors_"]
+    counts = state["_n_support"]
+    vectors = state["support_vectors_"]
+    rows, size = state["_dual_coef_"].shape  # a row for each class but one
+    pairs = rows * (rows + 1) // 2
     if state["kernel"] == "precomputed" or callable(state["kernel"]):
         vectors_fit = within(state["support_"], state["shape_fit_"][0])
     else:
@@ -112,7 +120,8 @@ def _libsvm(state: State) -> bool:
 def _nearest_neighbours(state: State) -> bool:
     if "_fit_X" not in state:
         return True
-    (rows, width), codes = state["_fit_X"].shape, state.get("_y")
+    rows, width = state["_fit_X"].shape
+    codes = state.get("_y")
     return (
         (rows, width) == (state["n_samples_fit_"], state["n_features_in_"])
         and 0 < state["leaf_size"] < 2**30
@@ -165,6 +174,7 @@ def _influence(state: State) -> bool:
     )
 
 
+# By the package and the name of the class.
 _CHECKS: dict[str, Callable[[Any], bool]] = {
     "coterie.Influence": _influence,
     "coterie.NeighbourClassifier": _neighbour_votes,

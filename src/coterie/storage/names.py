@@ -1,8 +1,7 @@
-"""The names that a model file has for classes and functions.
+"""How a model file names classes and functions, and which of them are safe to load.
 
-A name is "module:Class". Our own classes are "coterie:Name" wherever they live.
-
-Which classes and functions a model file may hold without the user's say.
+A name has the form "module:Class". Our own classes are "coterie:Name" wherever they live, so that
+they can move. A name is trusted by default only if loading it runs no code from the file.
 """
 
 import sys
@@ -55,7 +54,7 @@ OURS = {
     "RandomSubspacePool": "models.subspaces.RandomSubspacePool",
     "Subspace": "models.subspaces.Subspace",
     "EnsembleSelector": "selection.selector.EnsembleSelector",
-    "Auto": "storage.format_1.CorrectedBlend",
+    "Auto": "storage.migrations.CorrectedBlend",
     "BoosterClassifier": "members.wrappers.BoosterClassifier",
     "FunctionClassifier": "members.wrappers.FunctionClassifier",
     "PyfuncClassifier": "tracking.flavours.PyfuncClassifier",
@@ -75,12 +74,14 @@ def name_of(thing: Any) -> str:
 
 
 def public_module(module: str) -> str:
+    """The module that users import from, where a library defines things in a private one."""
     if module == "_pickle":  # whose `loads` is cloudpickle's
         return "cloudpickle"
-    return next((m for m in ("numpy.random", "scipy.special") if module.startswith(m)), module)
+    return next(filter(module.startswith, ("numpy.random", "scipy.special")), module)
 
 
 def find(name: str) -> Any:
+    """Import the class or function that a name stands for."""
     module, _, path = name.partition(":")
     if module == "coterie" and path in OURS:
         module, _, path = f"coterie.{OURS[path]}".rpartition(".")
@@ -91,12 +92,12 @@ def find(name: str) -> Any:
 
 
 def dotted(name: str) -> str:
-    """As users write it in `trusted=`."""
+    """The name as users write it in `trusted=`."""
     return name.replace(":", ".")
 
 
 def _listed(names: dict[str, str]) -> frozenset[str]:
-    return frozenset(f"{module}:{name}" for module, own in names.items() for name in own.split())
+    return frozenset(f"{module}:{name}" for module in names for name in names[module].split())
 
 
 # A file may call these with arguments of its choice. Other classes only get their attributes set.
@@ -118,10 +119,12 @@ CALLABLE = _listed(
         "sklearn.tree._tree": "Tree",
     }
 )
+_HOLDING_CODE = {"BundledClassifier", "PyfuncClassifier"}
 _TRUSTED = CALLABLE | _listed(
     {
         "builtins": "bool dict float int list object set str tuple",
-        "coterie": " ".join(OURS.keys() - {"BundledClassifier", "PyfuncClassifier"}),  # hold code
+        "catboost.core": "CatBoostClassifier",
+        "coterie": " ".join(OURS.keys() - _HOLDING_CODE),
         "lightgbm.basic": "Booster",
         "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
         "numpy": "max mean median min sum",
@@ -148,7 +151,7 @@ _MODELLING = frozenset(
 
 
 def is_stock(name: str) -> bool:
-    """Whether loading it is safe: it runs no code from the file, and its indices get checked."""
+    """Whether a class or function may be loaded without being trusted by the user."""
     module, _, path = name.partition(":")
     package, part, *_ = [*module.split("."), ""]
     if name in _TRUSTED:
@@ -165,4 +168,5 @@ def is_stock(name: str) -> bool:
 
 
 def untrusted(names: Iterable[str]) -> list[str]:
+    """Those of the names that the user must trust before the file is loaded."""
     return sorted({name for name in names if not is_stock(name)})

@@ -1,4 +1,4 @@
-"""A model as plain data: JSON, and one flat array per type of number.
+"""Turning a model into plain data, and back: JSON, and one flat array for each type of number.
 
 Equal objects and arrays are stored once, whether or not they were one in memory. So the result
 depends on the model's values alone, not on the processes that its members were trained in.
@@ -8,6 +8,7 @@ import hashlib
 import json
 import math
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -17,18 +18,22 @@ import pandas as pd
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from coterie.core import Array
-from coterie.storage.names import find, name_of
+from coterie.storage.names import dotted, find, name_of
 from coterie.storage.states import Parts, build, take_apart
 
 _PLAIN = (type(None), bool, int, float, str)
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
-_SHARED_FROM = 4_096  # cells: equal arrays this large are one in memory too, such as prototypes
+_SHARED_FROM = 4_096  # equal arrays with this many cells are loaded as one, such as prototypes
 _BYTES = {kind.__name__: kind for kind in (bytes, bytearray)}
 
 
 @dataclass
 class Packed:
-    """A value is itself, a JSON object, or a list that starts with its kind."""
+    """A packed model.
+
+    A packed value is a plain JSON value, a JSON object of packed values, or a list that starts with
+    its kind, such as `["tuple", 1, 2]` or `["object", 7]` for an entry of `objects`.
+    """
 
     names: list[str]  # every class and function
     objects: list[Any]  # each one's `Parts`, which refer only to earlier objects
@@ -37,12 +42,17 @@ class Packed:
 
 
 def pack(model: Any, *, portable: bool = False) -> Packed:
-    """`portable` also stores the code of what the running script defines."""
+    """Pack a model. With `portable`, what the running script defines is stored as its code."""
     packer = _Packer(portable)
     try:
         root = packer.pack(model)
     except (TypeError, RecursionError, pickle.PicklingError) as error:
         raise ValueError(f"the model holds something that can't be saved: {error}") from error
+    if internal := [name for name in packer.names if name.startswith("coterie.")]:
+        raise ValueError(
+            f"the model holds {dotted(internal[0])}, which can't be saved. To keep an ensemble, "
+            "save a fitted EnsembleSelector or FusionClassifier"
+        )
     arrays = [np.frombuffer(content, dtype) for dtype, content in packer.stores.items()]
     return Packed(list(packer.names), packer.objects, root, arrays)
 
@@ -55,13 +65,15 @@ def objects_in(model: Any) -> list[Any]:
 
 
 class _Packer:
+    """Walks through a model, and collects its names, objects and arrays."""
+
     def __init__(self, portable: bool) -> None:
         self.portable = portable
         self.names: dict[str, int] = {}
         self.objects: list[Any] = []
         self.stores: dict[np.dtype, bytearray] = {}
         self._places: dict[Any, int] = {}  # of objects and arrays, by their content
-        self.seen: dict[int, tuple[Any, Any]] = {}  # holds each object, so that its id stays its
+        self.seen: dict[int, tuple[Any, Any]] = {}  # keeps each object alive, so no id is reused
 
     def pack(self, thing: Any) -> Any:
         kind = type(thing)
@@ -82,10 +94,10 @@ class _Packer:
         if kind in (bytes, bytearray):
             return [kind.__name__, self._array(np.frombuffer(thing, np.uint8))]
         if id(thing) not in self.seen:
-            self.seen[id(thing)] = thing, self._other(thing)
+            self.seen[id(thing)] = thing, self._object(thing)
         return self.seen[id(thing)][1]
 
-    def _other(self, thing: Any) -> Any:
+    def _object(self, thing: Any) -> Any:
         if type(thing) in (np.ndarray, np.memmap):
             return self._array(thing)
         if thing is pd.NA:
@@ -112,7 +124,7 @@ class _Packer:
 
     def _array(self, array: Array) -> Any:
         if array.dtype.hasobject:
-            return ["objects", array.shape, *map(self.pack, array.ravel().tolist())]
+            return ["objects", list(array.shape), *map(self.pack, array.ravel().tolist())]
         order: Any = "F" if np.isfortran(array) else "C"
         flat = array.ravel(order)
         if names := flat.dtype.names:  # the padding between fields holds whatever was in memory
@@ -125,7 +137,8 @@ class _Packer:
         if key not in self._places:
             self._places[key] = len(store) // flat.itemsize
             store += content
-        return ["array", list(self.stores).index(flat.dtype), self._places[key], array.shape, order]
+        store_index = list(self.stores).index(flat.dtype)
+        return ["array", store_index, self._places[key], list(array.shape), order]
 
 
 def _has_name(thing: Any) -> bool:
@@ -142,18 +155,24 @@ def _by_value(code: Any) -> Parts:
     return Parts(True, cloudpickle.loads, (cloudpickle.dumps(code),))
 
 
-def unpack(packed: Packed, named: dict[str, Any]) -> Any:
-    """`named` holds what `packed.names` stand for."""
+def unpack(
+    packed: Packed, named: dict[str, Any], upgrade: Callable[[Parts], Parts] | None = None
+) -> Any:
+    """Build a packed model again.
+
+    `named` holds the class or function that each of `packed.names` stands for. For a file of an
+    earlier format, `upgrade` brings each object's parts up to date before it is built.
+    """
     objects: list[Any] = []
 
-    def own_cells(store: int, start: int, size: int) -> Array:
+    def copied_cells(store: int, start: int, size: int) -> Array:
         return packed.arrays[store][start : start + size].copy()
 
-    shared_cells = cache(own_cells)
+    shared_cells = cache(copied_cells)
 
     def value_of(value: Any) -> Any:
         if type(value) is dict:
-            return {key: value_of(own) for key, own in value.items()}
+            return {key: value_of(item) for key, item in value.items()}
         if type(value) is not list:
             return value
         match value:
@@ -163,7 +182,7 @@ def unpack(packed: Packed, named: dict[str, Any]) -> Any:
                 return named[packed.names[place]]
             case ["array", store, start, shape, order]:
                 size = math.prod(shape)
-                cells = (own_cells if size < _SHARED_FROM else shared_cells)(store, start, size)
+                cells = (copied_cells if size < _SHARED_FROM else shared_cells)(store, start, size)
                 return cells.reshape(shape, order=order)
             case ["scalar", array]:
                 return value_of(array)[()]
@@ -178,5 +197,6 @@ def unpack(packed: Packed, named: dict[str, Any]) -> Any:
         return _COLLECTIONS[value[0]](map(value_of, value[1:]))
 
     for entry in packed.objects:
-        objects.append(build(Parts(*map(value_of, entry))))
+        parts = Parts(*map(value_of, entry))
+        objects.append(build(upgrade(parts) if upgrade else parts))
     return value_of(packed.model)

@@ -1,6 +1,11 @@
-"""What is saved of one object, and how it is built again. The terms are those of `pickle`."""
+"""Taking one object apart for saving, and building it again.
+
+This follows the protocol of `pickle`, with two differences. Records of the training that play no
+part in predicting are left out, and the parts are checked before an object is built from them.
+"""
 
 import copyreg
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +26,10 @@ _TRAINING_RECORDS = {
     "BaseBagging": ["_sample_weight", "oob_decision_function_"],
     "BaseMultilayerPerceptron": ["_optimizer"],
     "BaseSearchCV": ["cv_results_", "refit_time_", "scorer_"],
+    "_CatBoostBase": ["_test_evals"],
     "_VectorizerMixin": ["_stop_words_id"],
 }
+# Options that only training reads, and that may hold the user's code, with what replaces them.
 _TRAINING_OPTIONS: dict[str, dict[str, Any]] = {
     "BaseSearchCV": {"param_distributions": {}, "scoring": None}
 }
@@ -40,6 +47,7 @@ class Parts(NamedTuple):
 
 
 def take_apart(thing: Any) -> Parts:
+    """The parts from which `build` makes an object that predicts the same."""
     if parts := _by_constructor(thing):
         return Parts(True, *parts)
     kind = type(thing)
@@ -57,6 +65,7 @@ def take_apart(thing: Any) -> Parts:
 
 
 def build(parts: Parts) -> Any:
+    """Check an object's parts, and build it."""
     called, maker, args, state, items, pairs = parts
     name = name_of(maker)
     require(not called or name in CALLABLE or not is_stock(name), f"it calls {name}")
@@ -71,7 +80,7 @@ def build(parts: Parts) -> Any:
     if state is not None:
         _set_state(thing, state)
     if "NeighborsBase" in _ancestors(type(thing)):
-        _plant_search_tree(thing)
+        _rebuild_search_tree(thing)
     return thing
 
 
@@ -113,11 +122,17 @@ def _by_constructor(thing: Any) -> tuple[Any, ...] | None:
 
 
 def _what_predicts(kind: type, state: dict[str, Any]) -> dict[str, Any]:
-    state, ancestors = dict(state), _ancestors(kind)
+    """An object's attributes, without those that only its training needed."""
+    state = dict(state)
+    ancestors = _ancestors(kind)
     for ancestor in ancestors:
         for record in _TRAINING_RECORDS.get(ancestor, ()):
             state.pop(record, None)
-        state |= {k: v for k, v in _TRAINING_OPTIONS.get(ancestor, {}).items() if k in state}
+        for option, replacement in _TRAINING_OPTIONS.get(ancestor, {}).items():
+            if option in state:
+                state[option] = replacement
+    if name_of(kind) == "lightgbm.basic:Booster":
+        state["_handle"] = _without_extremes(state["_handle"])
     if "NeighborsBase" in ancestors and "_tree" in state:
         state["_tree"] = None
     if "PoolClassifier" in ancestors and "members_" in state:
@@ -125,12 +140,18 @@ def _what_predicts(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
+def _without_extremes(text: str) -> str:
+    """LightGBM notes each column's smallest and largest value, which are single rows' values."""
+    head, marker, rest = text.partition("\ntree_sizes=")
+    return re.sub(r"\[[-+.\de]+:[-+.\de]+\]", "[-1e+300:1e+300]", head) + marker + rest
+
+
 def _options_that_predict(state: dict[str, Any]) -> dict[str, Any]:
-    """A fitted ensemble's options, without the members it left out, folds' rows or user's code."""
+    """Replace those options of a fitted ensemble that hold other members, rows or users' code."""
     pool = state["pool"]
-    is_recipe = hasattr(pool, "fit") and not hasattr(pool, "pool")
-    is_recipe &= not isinstance(pool, FrozenEstimator)
-    options = {"pool": clone(pool) if is_recipe else dict(state["members_"].estimators)}
+    is_model = hasattr(pool, "fit") and not hasattr(pool, "pool")
+    makes_members = is_model and not isinstance(pool, FrozenEstimator)  # as a forest does
+    options = {"pool": clone(pool) if makes_members else dict(state["members_"].estimators)}
     for name in state.keys() & {"costs", "cv", "metric"}:
         value = state[name]
         is_splitter = type(value).__module__.startswith("sklearn.model_selection")
@@ -139,8 +160,8 @@ def _options_that_predict(state: dict[str, Any]) -> dict[str, Any]:
     return options | {"n_jobs": None}
 
 
-def _plant_search_tree(model: Any) -> None:
-    """Its arrays are rebuilt, not stored, so that a damaged file can't misdirect the search."""
+def _rebuild_search_tree(model: Any) -> None:
+    """A neighbour search's tree is not stored, so that a damaged file can't misdirect it."""
     from sklearn.neighbors import BallTree, KDTree
 
     state = vars(model)

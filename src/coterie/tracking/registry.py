@@ -1,12 +1,13 @@
-"""A model into MLflow, ready to be registered and served where coterie isn't installed.
+"""Logging a model to MLflow, ready to be registered and served where coterie isn't installed.
 
-What a served model takes and gives, in MLflow's terms.
+`log_model` writes the model, its requirements and the code that it needs. The second half of this
+module describes what the served model takes and gives, as an example and a signature.
 """
 
 import json
 import sys
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,8 +27,7 @@ from scipy import sparse
 import coterie
 from coterie.serving import served
 from coterie.serving.rows import example_rows, predictions, takes_cells, takes_images
-from coterie.storage.archive import archive_bytes
-from coterie.storage.model_file import load_model
+from coterie.storage.model_file import load_model, loadable_bytes
 from coterie.storage.names import dotted, untrusted
 from coterie.storage.packing import objects_in, pack
 from coterie.storage.states import ORIGIN
@@ -35,8 +35,13 @@ from coterie.tracking.flavours import FolderClassifier
 from coterie.tracking.logged import ENSEMBLE_TAG
 
 # What coterie's own code imports to predict.
-_OWN_NEEDS = ("narwhals", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
-_IMAGE_NEEDS = ("pillow",)
+_BASE_PACKAGES = ("narwhals", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+_IMAGE_PACKAGES = ("pillow",)
+# Looking up the package of a module takes long, so the usual ones are listed.
+_USUAL_PACKAGES = {name: name for name in (*_BASE_PACKAGES, "lightgbm")} | {
+    "sklearn": "scikit-learn"
+}
+_EXAMPLE_ROWS = 5
 
 
 def log_model(
@@ -50,30 +55,42 @@ def log_model(
 ) -> ModelInfo:
     """Log a model to MLflow with its signature, an example, its requirements and coterie's code.
 
-    Served, it answers with the `label` and a column `p(CLASS)` per class. Members that came from
-    `from_mlflow` are linked to the run.
+    When it is served, the model answers with the `label` and a column `p(CLASS)` for each class.
+    Members that came from `from_mlflow` are linked to the run.
 
     Parameters
     ----------
-    model : fitted classifier, or the path of a model.skops
-    X_example : rows that the model takes
-        The first five are logged. A run's model needs none.
+    model : classifier, str or Path
+        A fitted classifier, or the path of a saved one such as a run's `model.skops`.
+    X_example : rows, optional
+        Rows that the model takes, which show the served model their columns and types. The first
+        five are logged, and anyone who can see the model can read them. A run's model needs none,
+        and then a made-up row is logged.
     register : str, optional
-        Also make it the next version of the registered model of this name.
-    name : str
-        Its name within the run.
+        The name of a registered model, of which this one becomes the next version.
+    name : str, default="model"
+        The model's name within the run.
     run_id : str, optional
-        By default the active run, or else a new one.
-    trusted : list
-        As in `load_model`, if `model` is a path.
+        The run to log to. By default it is the active run, or else a new one.
+    trusted : list of classes, functions or their dotted names
+        If `model` is a path, what the file may hold beyond the estimators that always load, such
+        as your own members' classes. Whatever is named here may run.
+
+    Returns
+    -------
+    mlflow.models.model.ModelInfo
+        MLflow's record of the logged model, with its `model_uri`.
     """
     model = load_model(model, trusted=trusted) if isinstance(model, str | Path) else model
     example = example_of(example_rows(model) if X_example is None else X_example)
-    signature, parts = signature_of(model, example), objects_in(model)
-    with _run(run_id, register) as run, TemporaryDirectory() as folder:
+    signature = signature_of(model, example)
+    parts = objects_in(model)
+    named_example = example.rename(columns=str) if isinstance(example, pd.DataFrame) else example
+    with ExitStack() as stack:
+        data = Path(stack.enter_context(TemporaryDirectory()), "coterie")
+        packages, code = _packages_and_code(_write(data, model, example))
+        run = stack.enter_context(_run(run_id, register))  # only now, as saving may be refused
         run_id = run.info.run_id
-        data = Path(folder, "coterie")
-        requirements, code = _needs(_write(data, model, example))
         client = mlflow.MlflowClient()
         # Left to itself, MLflow files the model under the active experiment, not under the run's.
         logged = client.create_logged_model(
@@ -89,11 +106,9 @@ def log_model(
             loader_module=served.__name__,
             data_path=str(data),
             code_paths=code,
-            pip_requirements=_pinned(model, requirements, parts),
+            pip_requirements=_requirements(model, packages, parts),
             signature=signature,
-            input_example=example.rename(columns=str)
-            if isinstance(example, pd.DataFrame)
-            else example,
+            input_example=named_example,
         )
 
 
@@ -110,18 +125,20 @@ def _write(folder: Path, model: Any, example: Any) -> set[str]:
     names = set()
     for file, content in {served.MODEL: model, served.EXAMPLE: example}.items():
         packed = pack(content, portable=True)
-        (folder / file).write_bytes(archive_bytes(packed, untrusted(packed.names)))
+        (folder / file).write_bytes(loadable_bytes(packed))
         names.update(packed.names)
-    (folder / served.TRUSTED).write_text(json.dumps([dotted(own) for own in untrusted(names)]))
+    (folder / served.TRUSTED).write_text(json.dumps([dotted(name) for name in untrusted(names)]))
     return names
 
 
-def _needs(names: set[str]) -> tuple[set[str], list[str]]:
+def _packages_and_code(names: set[str]) -> tuple[set[str], list[str]]:
     """The packages to install, and the code to send along because no package index has it."""
     modules = {name.partition(":")[0].partition(".")[0] for name in names}
-    packages, code = set(_OWN_NEEDS), [coterie.__path__[0]]
-    installed = packages_distributions()
-    for module in sorted(modules - sys.stdlib_module_names - {"coterie"}):
+    packages = {*_BASE_PACKAGES, *(_USUAL_PACKAGES[name] for name in modules & {*_USUAL_PACKAGES})}
+    code = [coterie.__path__[0]]
+    others = sorted(modules - sys.stdlib_module_names - {"coterie", *_USUAL_PACKAGES})
+    installed = packages_distributions() if others else {}
+    for module in others:
         source = Path(sys.modules[module].__file__ or "")
         if module in installed and {"site-packages", "dist-packages"} & set(source.parts):
             packages.update(installed[module])
@@ -130,8 +147,9 @@ def _needs(names: set[str]) -> tuple[set[str], list[str]]:
     return packages, code
 
 
-def _pinned(model: Any, packages: set[str], parts: list[Any]) -> list[str]:
-    packages = packages.union(_IMAGE_NEEDS if takes_images(model) else ())
+def _requirements(model: Any, packages: set[str], parts: list[Any]) -> list[str]:
+    """The packages at their installed versions, and what members from a sweep were logged with."""
+    packages = packages.union(_IMAGE_PACKAGES if takes_images(model) else ())
     lines = {f"{package}=={version(package)}" for package in packages}
     for part in parts:
         if isinstance(part, FolderClassifier):
@@ -140,20 +158,18 @@ def _pinned(model: Any, packages: set[str], parts: list[Any]) -> list[str]:
 
 
 def _link_members(client: mlflow.MlflowClient, run_id: str, parts: list[Any]) -> None:
-    """As the run's input models, and as tags that hold their runs' ids."""
+    """Record the members from a sweep as the run's input models, and their runs' ids as tags."""
     origins = (getattr(part, "__dict__", {}).get(ORIGIN) for part in parts)
     runs = {origin["uri"]: origin["run_id"] for origin in origins if origin}
     tags = [
-        RunTag(f"coterie.member.{at}", own or uri) for at, (uri, own) in enumerate(runs.items())
+        RunTag(f"coterie.member.{index}", member_run or uri)
+        for index, (uri, member_run) in enumerate(runs.items())
     ]
     ids = [uri.removeprefix("models:/") for uri in runs if uri.startswith("models:/m-")]
     if tags:
         client.log_batch(run_id, tags=tags)
     if ids:
-        client.log_inputs(run_id, models=[LoggedModelInput(own) for own in ids])
-
-
-_EXAMPLE_ROWS = 5
+        client.log_inputs(run_id, models=[LoggedModelInput(model_id) for model_id in ids])
 
 
 def example_of(X: Any) -> Any:
@@ -165,14 +181,12 @@ def example_of(X: Any) -> Any:
     if nw.dependencies.is_into_dataframe(X):
         return nw.from_native(X, eager_only=True).head(_EXAMPLE_ROWS).to_pandas()
     rows = np.array(X[:_EXAMPLE_ROWS], object if isinstance(X, list | tuple) else None)
-    return rows if any(isinstance(cell, str) for cell in rows.flat) else _numbers(rows)
-
-
-def _numbers(rows: Any) -> Any:
-    return np.array(rows.tolist()) if rows.dtype == object else rows
+    has_text = any(isinstance(cell, str) for cell in rows.flat)
+    return np.array(rows.tolist()) if rows.dtype == object and not has_text else rows
 
 
 def signature_of(model: Any, example: Any) -> ModelSignature:
+    """What the served model takes and gives, in MLflow's types."""
     outputs = infer_signature(model_output=predictions(model, example).iloc[:, 1:]).outputs
     kind = np.asarray(np.asarray(model.classes_).tolist()).dtype.kind
     label = {"b": "boolean", "i": "long", "f": "double"}.get(kind, "string")
@@ -184,10 +198,11 @@ def _inputs(model: Any, example: Any) -> Schema:
         return Schema([TensorSpec(np.dtype(object), (-1,))])
     if isinstance(example, pd.DataFrame):
         as_cells = takes_cells(model)
-        return Schema([ColSpec(_type(own, as_cells), str(name)) for name, own in example.items()])
+        columns = example.items()
+        return Schema([ColSpec(_type(column, as_cells), str(name)) for name, column in columns])
     if example.dtype.kind == "f":
         return Schema([TensorSpec(example.dtype, (-1, *example.shape[1:]))])
-    return Schema([ColSpec(_type(own, False)) for _, own in pd.DataFrame(example).items()])
+    return Schema([ColSpec(_type(column, False)) for _, column in pd.DataFrame(example).items()])
 
 
 def _type(column: pd.Series, as_cells: bool) -> Any:
