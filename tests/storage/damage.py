@@ -51,7 +51,7 @@ def models():
     )
     yield XGBClassifier(n_estimators=1, max_depth=2, enable_categorical=True, n_jobs=1), TABLE
     yield (
-        XGBClassifier(n_estimators=1, max_depth=2, multi_strategy="multi_output_tree", n_jobs=1),
+        XGBClassifier(n_estimators=1, max_depth=2, multi_strategy="multi_output_tree"),
         X,
     )
     yield RandomSubspacePool(3, n_neighbors=3, random_state=0), X

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, coterie, mlflow_runs, named, read, result_bytes, sh
+from sklearn.base import clone
 from sklearn.metrics import f1_score
 
 from coterie import load_model, save_model
@@ -190,3 +191,10 @@ def test_a_repository_runs_again_and_compares_with_its_commit(repository):
     compared = coterie("compare main workspace", repository)
     assert "left out" not in compared
     assert released_score(repository) in headline_scores(compared.out)
+
+
+def test_an_old_selector_takes_the_new_parameters(tmp_path):
+    name = next(name for name in NAMES if "selector" in name)
+    model = load_model(MODELS.extract(f"{name}.skops", tmp_path))
+    assert (model.get_params()["positive"], model.get_params()["decision"]) == (None, None)
+    assert clone(model.set_params(decision={"miss_cost": 3})).decision == {"miss_cost": 3}

@@ -5,6 +5,7 @@ or reshape an attribute of a class in `names.OURS`, write one, and list it in `M
 last released format. An attribute that is only added needs none, if its class has a default for it.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ from coterie.storage.states import Parts
 from coterie.tables.columns import category_column, number_column
 
 State = dict[str, Any]
+_CODE = re.compile(r"(?i)true|false|-?[\d.]+")
 _FLOOR = 0.05  # the share of the blend's probability that a correction can't take away
 
 
@@ -37,19 +39,19 @@ def _selector_from_2(old: State) -> State:
     return {"positive": None, "decision": None} | old
 
 
-def _schema_from_2(old: State) -> State:
-    """Its example was the user's first row, which must not reach MLflow if the model is logged.
+def _pipeline_from_2(old: State) -> State:
+    """A study's schema had the user's first row as its example, which must not reach MLflow.
 
-    A code stays a code, because the example tells a served model which cells may be numbers.
+    A code is replaced by a code, because the example tells a served model which cells may be
+    numbers. The schema of a sweep keeps its example, since its members may refuse made-up values.
     """
-    features = [dict(feature) for feature in old["features"]]
-    for feature in features:
-        example = str(feature.pop("example", ""))
-        if feature["kind"] == "category" and example.lstrip("-").replace(".", "", 1).isdigit():
-            feature["example"] = "0"
-        elif feature["kind"] == "category" and example.lower() in ("true", "false"):
-            feature["example"] = "true"
-    return old | {"features": features}
+    steps = [step for _, step in old["steps"]]
+    if [type(step).__name__ for step in steps[:2]] == ["TableSchema", "TableEncoder"]:
+        for feature in steps[0].features:
+            example = str(feature.pop("example", ""))
+            if feature["kind"] == "category" and _CODE.fullmatch(example):
+                feature["example"] = "0"
+    return old
 
 
 def _schema_from_1(old: State) -> State:
@@ -133,6 +135,6 @@ MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
     },
     2: {
         "coterie:EnsembleSelector": _selector_from_2,
-        "coterie:TableSchema": _schema_from_2,
+        "sklearn.pipeline:Pipeline": _pipeline_from_2,
     },
 }

@@ -61,6 +61,8 @@ def take_apart(thing: Any) -> Parts:
     if getattr(maker, "__name__", "") != "__newobj__":
         return Parts(True, maker, args, state, items, pairs)
     state = _what_predicts(kind, state) if isinstance(state, dict) else state
+    if "_CatBoostBase" in _ancestors(kind) and hasattr(thing, ORIGIN):  # it saves no attributes
+        state[ORIGIN] = getattr(thing, ORIGIN)
     return Parts(False, args[0], args[1:], state, items, pairs)
 
 
@@ -86,6 +88,8 @@ def build(parts: Parts) -> Any:
 
 def _set_state(thing: Any, state: Any) -> None:
     if hasattr(type(thing), "__setstate__"):
+        if isinstance(state, dict) and ORIGIN in state:
+            vars(thing)[ORIGIN] = state.pop(ORIGIN)
         thing.__setstate__(state)
         return
     attributes, slots = state if isinstance(state, tuple) else (state, {})
