@@ -47,6 +47,8 @@ class Metric:
         such a metric much faster, and its best threshold is known without a search.
     positive : int
         Of two classes, the code of the positive one.
+    takes_weights : bool
+        False for a user's scorer that has no `sample_weight`.
     """
 
     name: str
@@ -60,6 +62,7 @@ class Metric:
     per_row: Callable[[Array, Array], Array] | None = None
     gain_per_hit: Callable[[Array], Array] | None = None
     positive: int = 1
+    takes_weights: bool = True
 
     def for_positive(self, positive: int) -> "Metric":
         """The same metric where, of two classes, the one with this code is the positive one."""

@@ -57,6 +57,8 @@ def from_scorer(scorer: Any, classes: ArrayLike | None, our_names: Collection[st
         needs_probabilities="predict" not in responses,
         of_positive_class=follows_positive,
         perfect=0.0,
+        takes_weights="sample_weight"
+        in signature(getattr(scorer, "_score_func", scorer)).parameters,
     )
 
 

@@ -13,13 +13,21 @@ import numpy as np
 import pandas as pd
 
 from coterie.core import Array
+from coterie.core.metrics import LOG_LOSS, Metric
 from coterie.selection.blending.blender import Blender
 from coterie.selection.blending.forward import PRICE
 from coterie.selection.blending.likelihood import Fit
 from coterie.selection.combiners import Blend, Combiner
 from coterie.selection.decision import class_weights_for, with_decision
 from coterie.selection.early_exit.blends import with_stages
-from coterie.selection.result import Outcome, Selection, outcome_of, scores_of
+from coterie.selection.result import (
+    Outcome,
+    Selection,
+    cost_per_row,
+    kept_metrics,
+    outcome_of,
+    scores_of,
+)
 from coterie.selection.searches.objectives import bit_strings
 from coterie.selection.task import Task
 
@@ -37,18 +45,19 @@ class _Step(NamedTuple):
 class Blended(Selection):
     """The `Selection` that the method "blend" gives."""
 
+    whole: Blend
+
     def __init__(self, task: Task) -> None:
         self._task = task
         price = EARLY_EXIT_PRICE if task.early_exit else PRICE
         self._blender = blender = Blender(task.rows, task.budget, price)
-        if task.decision is None or task.decision.miss_cost is not None:
-            blend = self._decided(blender, blender.best.chosen)
-        else:
-            blend = self._meeting_requirement(blender.calibrated(blender.best.chosen))
-        self._whole = blend
+        self._allowed, self._fit = blender.best.allowed, blender.best.chosen
+        blend = whole = self._finished()
         if task.early_exit:
-            blend = with_stages(blend, task.all_rows, task.budget, task.early_exit)
-        super().__init__("blend", task, blend)
+            blend = with_stages(whole, task.rows, kept_metrics(task), task.budget, task.early_exit)
+            if single := self._better_single(blend):
+                blend = whole = single
+        super().__init__("blend", task, blend, whole)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
@@ -58,8 +67,9 @@ class Blended(Selection):
             validated = self._cross_validated(steps)
         else:
             validated = self._scores(self.combiners, task.validation)
+        on = task.rows, task.rows if task.validation is None else task.validation
         found = self.history.iloc[self._front].reset_index(drop=True)
-        return self._table(self.ensembles, found, validated, self.combiners.index(self._whole))
+        return self._table(found, validated, self.combiners.index(self.whole), on)
 
     @cached_property
     def ensembles(self) -> Array:
@@ -94,10 +104,38 @@ class Blended(Selection):
             blender.calibrated(fit), rows, task.metric, task.decision, strict=False
         )
 
-    def _meeting_requirement(self, blend: Blend) -> Blend:
-        """A blend's own rows flatter its precision and recall, so its folds set the threshold."""
+    def _better_single(self, staged: Blend) -> Blend | None:
+        """One member that is better than the blend with early exit and no dearer, if there is one.
+
+        It becomes the chosen fit. Its log loss must be about as good too, as the best of many
+        members on a noisy metric may only be lucky.
+        """
+        task, blender = self._task, self._blender
+        allowed = task.budget.costs <= cost_per_row(staged, task) * (1 + 1e-9)
+        if len(staged.members) == 1 or not allowed.any():
+            return None
+        (fit,), _ = blender.forward.path(allowed, size=1)
+        single = self._decided(blender, fit)
+
+        def excess(metric: Metric) -> float:
+            return single.loss(task.rows, metric) - staged.loss(task.rows, metric)
+
+        if excess(LOG_LOSS) > (task.early_exit or 0) or max(map(excess, kept_metrics(task))) > 0:
+            return None
+        self._allowed, self._fit = allowed, fit
+        return self._finished()
+
+    def _finished(self) -> Blend:
+        """The chosen fit's blend, with its decision.
+
+        A blend's own rows flatter its precision and recall. So where the user requires one of
+        those, the threshold is set on out-of-fold probabilities.
+        """
         task = self._task
-        step = _Step(tuple(self._blender.best.allowed), blend)
+        if task.decision is None or task.decision.miss_cost is not None:
+            return self._decided(self._blender, self._fit)
+        blend = self._blender.calibrated(self._fit)
+        step = _Step(tuple(self._allowed), blend)
         tested, probabilities = [], []
         for test, blender, (fit,) in self._refitted([step]):
             tested.append(test)
@@ -111,9 +149,7 @@ class Blended(Selection):
     @cached_property
     def _steps(self) -> list[_Step]:
         blender = self._blender
-        steps = {
-            frozenset(blender.best.chosen.members): _Step(tuple(blender.best.allowed), self._whole)
-        }
+        steps = {frozenset(self._fit.members): _Step(tuple(self._allowed), self.whole)}
         for path in blender.paths():
             for fit in path.fits:
                 if (members := frozenset(fit.members)) not in steps:
@@ -130,7 +166,7 @@ class Blended(Selection):
         """The chosen step, and those with a lower loss than every cheaper one."""
         losses, costs = self.history["loss"].to_numpy(), self._task.budget.cost(self._masks)
         order = np.lexsort((losses, costs))
-        kept = np.array([step.blend is self._whole for step in self._steps])
+        kept = np.array([step.blend is self.whole for step in self._steps])
         kept[order] |= losses[order] < np.minimum.accumulate(np.r_[np.inf, losses[order][:-1]])
         return np.flatnonzero(kept)
 
@@ -167,8 +203,8 @@ class Blended(Selection):
     def _gains(self) -> Mapping[int, float]:
         """The others are refitted. Without its only member, a blend knows the classes' shares."""
         blender, task = self._blender, self._task
-        members = blender.best.chosen.members
-        whole_loss = self._whole.loss(task.rows, task.metric)
+        members = self._fit.members
+        whole_loss = self.whole.loss(task.rows, task.metric)
         gains = {}
         for member in members:
             others = blender.forward.likelihood.fit(tuple(at for at in members if at != member))

@@ -376,14 +376,6 @@ def combiner_from(stored: dict[str, Any]) -> Combiner:
     return _KINDS[values.pop("kind")](**values)
 
 
-def leads(scores: Array) -> Array:
-    """How far each row's best class is ahead of its second best."""
-    if scores.shape[1] <= 2:
-        return np.abs(scores[:, -1] - scores[:, 0])
-    ordered = np.sort(scores, axis=1)
-    return ordered[:, -1] - ordered[:, -2]
-
-
 def softmax(scores: Array) -> Array:
     """The probabilities for (rows, classes) scores."""
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))

@@ -7,6 +7,7 @@ it to the combiner as a weight for each class. The probabilities stay as they ar
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -25,6 +26,9 @@ _REACH = 3.0  # beyond the shift that would balance the classes
 _SMOOTHING = 0.4  # the standard deviation over which neighbouring shifts' losses are averaged
 _PROBES = (-1.0, 1.0)  # one class among several is shifted only if one of these
 _MIN_GAIN = 0.02  # removes this share of the loss
+_FLOOR = 1e-30  # of probabilities in a calibration
+_ZERO_FLOORS = (0.5, 0.05, 0.002)  # tried for a probability of zero, times the smallest other one
+_MAX_SPREADS = 10  # from the centre; further out, a probability would round to 0 or 1
 _CLEAR_GAIN = 2.0  # standard errors by which a threshold must beat the theoretical one
 _MARGIN = 1.28  # standard errors by which a precision or recall must be met: 90% confidence
 _MIN_FLAGGED = 10  # the precision of fewer rows is mostly luck
@@ -65,6 +69,33 @@ class Decision:
     def as_dict(self) -> dict[str, float]:
         """The one setting that is given, as `decision_of` takes it."""
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def metrics(self, positive: int) -> list[Metric]:
+        """What the user cares about: the cost per row, or else precision and recall."""
+        if self.miss_cost is None:
+            measures: dict[str, Any] = {"precision": _precision, "recall": _recall}
+        else:
+            measures = {"saving": partial(_saving, self.miss_cost)}
+        return [
+            Metric(name, name, measure, of_positive_class=True, positive=positive)
+            for name, measure in measures.items()
+        ]
+
+
+def _precision(truth: Array, probabilities: Array, weights: Array, predicted: Array) -> float:
+    return weights @ (truth * predicted) / max(weights @ predicted, TINY)
+
+
+def _recall(truth: Array, probabilities: Array, weights: Array, predicted: Array) -> float:
+    return weights @ (truth * predicted) / max(weights @ truth, TINY)
+
+
+def _saving(
+    miss_cost: float, truth: Array, probabilities: Array, weights: Array, predicted: Array
+) -> float:
+    """One less the cost per row, where the cheaper kind of mistake costs 1."""
+    costs = (miss_cost * (predicted < truth) + (predicted > truth)) / min(miss_cost, 1)
+    return 1 - np.average(costs, weights=weights)
 
 
 def decision_of(decision: Any, n_classes: int = 2) -> Decision | None:
@@ -149,7 +180,7 @@ def class_weights_for(
         scores = np.log(np.maximum(rows.answers[:, 0], TINY))
         slope, offsets = 1.0, np.zeros(rows.n_classes)
     else:
-        scores, slope, offsets = _calibration(rows)
+        scores, slope, offsets = platt_scaling(rows.answers[:, 0], rows)
     if decision is not None:
         gains = np.where(np.arange(2) == metric.positive, decision.miss_cost or 1.0, 1.0)
         shift = _checked_shift(scores, rows, gains)
@@ -168,21 +199,25 @@ def class_weights_for(
     return weights
 
 
-def _calibration(rows: MemberAnswers) -> tuple[Array, float, Array]:
-    """Platt scaling: calibrated scores, as a slope times the log probabilities plus offsets."""
-    probabilities = rows.answers[:, 0]
-    floor = max(probabilities.min(where=probabilities > 0, initial=1) / 2, 1e-30)
-    logs = np.log(np.maximum(probabilities, floor))
-    # Standardised, so that the fit's ridge treats timid and overconfident members alike.
-    centre = logs.mean(axis=0)
-    spread = max(float((logs - centre).std(axis=1).mean()), 1e-6)
+def platt_scaling(probabilities: Array, rows: MemberAnswers) -> tuple[Array, float, Array]:
+    """Calibrated scores, and the slope and offsets that give them from the log probabilities."""
+    smallest = probabilities.min(where=probabilities > 0, initial=1)
+    # How much rarer a class is where it gets no probability at all is fitted too.
+    multiples = _ZERO_FLOORS if probabilities.min() == 0 else _ZERO_FLOORS[:1]
     prior = np.log(rows.class_totals + 1)
-    standard = softmax((logs - centre) / spread + prior)
-    floors = np.full(rows.n_classes, 1e-30)
-    fit = Likelihood(replace(rows, answers=standard[:, None]), floors).fit((0,))
-    slope = fit.coefficients[0] / spread
-    offsets = fit.biases + fit.coefficients[0] * prior - slope * centre
-    return slope * logs + offsets, slope, offsets
+    fits = []
+    for multiple in multiples:
+        logs = np.log(np.maximum(probabilities, max(multiple * smallest, _FLOOR)))
+        # Standardised, so that the fit's ridge treats timid and overconfident members alike.
+        centre = logs.mean(axis=0)
+        spreads = (logs - centre).std(axis=1)
+        spread = max(np.sqrt(np.mean(spreads**2)), spreads.max() / _MAX_SPREADS, 1e-6)
+        standard = replace(rows, answers=softmax((logs - centre) / spread + prior)[:, None])
+        fit = Likelihood(standard, np.full(rows.n_classes, _FLOOR)).fit((0,))
+        slope = fit.coefficients[0] / spread
+        offsets = fit.biases + fit.coefficients[0] * prior - slope * centre
+        fits.append((fit.loss, (slope * logs + offsets, slope, offsets)))
+    return min(fits, key=lambda pair: pair[0])[1]
 
 
 def _checked_shift(scores: Array, rows: MemberAnswers, gains: Array) -> Array:

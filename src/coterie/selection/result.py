@@ -1,7 +1,7 @@
 """What `select` returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,27 @@ from coterie.core.metrics import ACCURACY, Metric
 from coterie.selection.combiners import Ask, Combiner
 from coterie.selection.searches.objectives import bit_strings
 from coterie.selection.task import Task
+
+
+class EarlyExit(NamedTuple):
+    """What early exit costs and saves, on the rows that `select` was given.
+
+    Attributes
+    ----------
+    labels_changed : float
+        The share of the rows whose label differs from the whole ensemble's.
+    loss : float
+        How much worse the metric is than the whole ensemble's. It may be below zero.
+    cost : float
+        The mean cost of a row, in the unit of `costs`; without those, in members asked.
+    whole_cost : float
+        The cost of a row without early exit.
+    """
+
+    labels_changed: float
+    loss: float
+    cost: float
+    whole_cost: float
 
 
 class Outcome(NamedTuple):
@@ -47,37 +68,65 @@ def scores_of(outcomes: Iterable[Outcome], rows: MemberAnswers, metric: Metric) 
     )
 
 
+def kept_metrics(task: Task) -> list[Metric]:
+    """The metrics that early exit must keep: the task's, and those behind the user's decision."""
+    if task.decision is None:
+        return [task.metric]
+    return [task.metric, *task.decision.metrics(task.metric.positive)]
+
+
+def cost_per_row(combiner: Combiner, task: Task) -> float:
+    """The mean cost of the members that the task's rows are shown to."""
+    rows = task.rows
+    asked = combiner.asked(combiner.asking(rows.answers, combiner.members), len(rows))
+    return float(asked.mean(axis=0) @ task.budget.costs[combiner.members])
+
+
 class Selection(ABC):
     """What `select` found: an ensemble that predicts, and the others that were weighed.
 
     Attributes
     ----------
     names : list
-        The chosen members' names, or positions.
+        The chosen members' names, or their positions if they have none.
     support : (members,) booleans
+        True for the chosen members of the pool.
     weights : (members,) floats
         Each member's share of the ensemble. One that only serves early exit has none.
     members : DataFrame
         The chosen members' `name`, `weight` and `cost`, and what each `adds`: by how much the
         loss would rise without it, on the rows that the ensemble was found on.
+    classes : array
+        The labels of the columns of `predict_proba`.
+    positive : label or None
+        The positive one of two classes; None if there are more.
+    threshold : float or None
+        Of two classes, the probability above which `predict` gives the positive one.
+    early_exit : EarlyExit or None
+        What early exit costs and saves, if it was asked for.
     candidates : DataFrame
         The ensembles that the choice was made from, smallest first. `loss` is on the rows that
-        found them; `validation_loss` is on other rows.
+        found them; `validation_loss` is on other rows. The `chosen` one's scores include what
+        early exit costs.
     ensembles : (candidates, members) integers
         The candidates' votes per member; 0 or 1 for a blend.
     history : DataFrame
         The ensembles evaluated, in order. `members` has a 0 or 1 for each member of the pool.
     method : str
-    classes : array
-        The labels of the columns of `predict_proba`.
+        The method that was used. It is never "auto".
     combiner : Combiner
         The chosen ensemble as plain numbers.
+    whole : Combiner
+        The same without early exit.
     combiners : list of Combiner
-        The same for each candidate, without early exit.
+        Each candidate as plain numbers, without early exit.
     """
 
-    def __init__(self, method: str, task: Task, combiner: Combiner) -> None:
-        self.method, self.classes, self.combiner = method, task.layout.classes, combiner
+    def __init__(self, method: str, task: Task, combiner: Combiner, whole: Combiner) -> None:
+        self.method = method
+        self.classes = task.layout.classes
+        self.combiner = combiner
+        self.whole = whole
         self.names = [task.layout.names[at] for at in combiner.members]
         self.support = np.isin(np.arange(task.rows.n_members), combiner.members)
         self.weights = np.zeros(len(self.support))
@@ -106,6 +155,21 @@ class Selection(ABC):
         asked = np.zeros((n_rows, len(self.support)), bool)
         asked[:, self.support] = self.combiner.asked(ask, n_rows)
         return asked
+
+    @cached_property
+    def early_exit(self) -> EarlyExit | None:
+        task, rows = self._task, self._task.rows
+        if not task.early_exit:
+            return None
+        outcomes = [outcome_of(combiner, rows) for combiner in (self.combiner, self.whole)]
+        loss, whole_loss = scores_of(outcomes, rows, task.metric)["loss"]
+        changed = outcomes[0].predicted != outcomes[1].predicted
+        return EarlyExit(
+            labels_changed=float(np.average(changed, weights=rows.weights)),
+            loss=loss - whole_loss,
+            cost=cost_per_row(self.combiner, task),
+            whole_cost=float(task.budget.costs[self.whole.members].sum()),
+        )
 
     @cached_property
     def members(self) -> pd.DataFrame:
@@ -137,11 +201,21 @@ class Selection(ABC):
     def history(self) -> pd.DataFrame: ...
 
     def __repr__(self) -> str:
-        return (
+        title = self._task.metric.title
+        lines = [
             f"Selection of {len(self.names)} of {len(self.support)} members, by {self.method}, "
-            f"for {self._task.metric.title}\n"
-            + self.members.to_string(index=False, float_format="{:.4g}".format, max_rows=60)
-        )
+            f"for {title}",
+            self.members.to_string(index=False, float_format="{:.4g}".format, max_rows=60),
+        ]
+        if self.threshold is not None and self.combiner.class_weights is not None:
+            lines.append(f"Predicts {self.positive!r} above a probability of {self.threshold:.3g}.")
+        if (found := self.early_exit) is not None:
+            lines.append(
+                f"Early exit takes a row's cost from {found.whole_cost:.3g} to {found.cost:.3g}, "
+                f"changes {found.labels_changed:.2%} of the labels, "
+                f"and costs {found.loss:.4f} of {title}."
+            )
+        return "\n".join(lines)
 
     @abstractmethod
     def _gains(self) -> Mapping[int, float]:
@@ -155,8 +229,19 @@ class Selection(ABC):
         outcomes = (outcome_of(combiner, rows) for combiner in combiners)
         return scores_of(outcomes, rows, self._task.metric)
 
-    def _table(self, ensembles: Array, found: Any, validated: Any, chosen: int) -> pd.DataFrame:
-        """The candidates, from their accuracy, ambiguity and loss on two sets of rows."""
+    def _table(
+        self, found: pd.DataFrame, validated: pd.DataFrame, chosen: int, on: Sequence[MemberAnswers]
+    ) -> pd.DataFrame:
+        """The candidates, from their scores on two sets of rows.
+
+        The chosen one's scores get the cost of early exit, as measured `on` two sets of rows.
+        """
+        found, validated, ensembles = found.copy(), validated.copy(), self.ensembles
+        if self.combiner is not self.whole:
+            for scores, rows in zip((found, validated), on, strict=True):
+                pair = self._scores([self.combiner, self.whole], rows)
+                for column in ("accuracy", "loss"):
+                    scores.loc[chosen, column] += pair[column][0] - pair[column][1]
         names = self._task.layout.names
         table = pd.DataFrame(
             {

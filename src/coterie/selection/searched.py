@@ -18,7 +18,7 @@ from coterie.core.metrics import Metric
 from coterie.selection.combiners import Combiner, Tally, mean, vote
 from coterie.selection.decision import needs_decision, with_decision
 from coterie.selection.early_exit.votes import with_stops
-from coterie.selection.result import Selection
+from coterie.selection.result import Selection, cost_per_row, kept_metrics
 from coterie.selection.scoring.averages import Averages
 from coterie.selection.scoring.scorer import Scorer
 from coterie.selection.scoring.votes import Votes
@@ -40,7 +40,9 @@ class Searched(Selection):
         budget = task.budget
         options |= {"max_members": budget.max_members, "max_cost": budget.max_cost}
         options |= {"costs": budget.costs if task.has_costs else None}
-        options |= {"sparsity": EARLY_EXIT_SPARSITY if task.early_exit else 1.0}
+        # To keep a metric of probabilities, most rows must ask most members.
+        exits_soon = task.early_exit and not task.metric.needs_probabilities
+        options |= {"sparsity": EARLY_EXIT_SPARSITY if exits_soon else 1.0}
         problem, check = (Problem(scorer_for(rows, task.metric), **options) for rows in sets)
         module = import_module(f"coterie.selection.searches.{METHODS[method].module}")
         ensembles, choose = module.search(problem), getattr(module, "choose", None)
@@ -50,37 +52,49 @@ class Searched(Selection):
         ensembles = ensembles[budget.allows(ensembles)]
         if not len(ensembles):
             raise ValueError(f"the {method} search found no ensemble within the budget")
-        ensembles = np.array(list({row.tobytes(): row for row in ensembles}.values()), np.uint8)
-        ensembles = ensembles[np.count_nonzero(ensembles, axis=1).argsort(kind="stable")]
+        ensembles = _distinct(ensembles)
 
-        self._task, self._problem, self._ensembles = task, problem, ensembles
+        self._task = task
+        self._problem = problem
         self._search_rows, self._choice_rows = sets
         self._has_thresholds = task.decision is not None or (
             needs_decision(task.metric) and not are_codes(task.rows.answers)
         )
-        if self._has_thresholds:
-            self._validated: Any = self._scores(self.combiners, self._choice_rows)
-        else:
-            self._validated = check.scorer.score(ensembles)
         if choose:
-            self._chosen = int(choose(ensembles, problem, check))
+            chosen = ensembles[choose(ensembles, problem, check)]
         else:
             # A user's decision serves another aim than the metric, so it can't rank the candidates.
-            losses = (check.scorer.score(ensembles) if task.decision else self._validated).loss
+            if self._has_thresholds and task.decision is None:
+                losses = self._scores(map(self._tally, ensembles), self._choice_rows)["loss"]
+            else:
+                losses = check.scorer.score(ensembles).loss
             # Of equally good ones the cheapest wins, then the smallest.
-            self._chosen = int(np.lexsort((budget.cost(ensembles), losses))[0])
-        tally = self._tally(ensembles[self._chosen], strict=True)
+            chosen = ensembles[np.lexsort((budget.cost(ensembles), losses))[0]]
+        tally = whole = self._tally(chosen, strict=True)
         if task.early_exit:
-            tally = with_stops(tally, task.all_rows, sets[1], budget.costs, task.early_exit)
-        super().__init__(method, task, tally)
+            metrics = kept_metrics(task)
+            tally = with_stops(
+                whole, task.all_rows, sets[1], metrics, budget.costs, task.early_exit
+            )
+            if (single := self._better_single(tally)) is not None:
+                chosen, ensembles = single, _distinct(np.vstack([ensembles, single]))
+                tally = whole = self._tally(single)
+        self._ensembles = ensembles
+        self._chosen = int((ensembles == chosen).all(axis=1).argmax())
+        self._choice_scorer = check.scorer
+        super().__init__(method, task, tally, whole)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
+        sets = self._search_rows, self._choice_rows
         if self._has_thresholds:
-            found: Any = self._scores(self.combiners, self._search_rows)
+            found, validated = (self._scores(self.combiners, rows) for rows in sets)
         else:
-            found = self._problem.scorer.score(self.ensembles)
-        table = self._table(self.ensembles, found, self._validated, self._chosen)
+            found, validated = (
+                pd.DataFrame(scorer.score(self.ensembles)._asdict())
+                for scorer in (self._problem.scorer, self._choice_scorer)
+            )
+        table = self._table(found, validated, self._chosen, sets)
         if self._problem.objective == "cost":
             table["cost"] = self._task.budget.cost(self.ensembles)
         return table
@@ -107,6 +121,22 @@ class Searched(Selection):
         rows = self._choice_rows if is_requirement else self._search_rows
         return with_decision(tally, rows, task.metric, task.decision, strict=strict)
 
+    def _better_single(self, staged: Tally) -> Array | None:
+        """The votes of one member that is better than `staged` and no dearer, if there is one."""
+        task = self._task
+        affordable = np.flatnonzero(task.budget.costs <= cost_per_row(staged, task) * (1 + 1e-9))
+        if len(staged.members) == 1 or not len(affordable):
+            return None
+        singles = np.eye(task.rows.n_members, dtype=np.uint8)[affordable]
+        best = singles[self._problem.scorer.score(singles).loss.argmin()]
+        single = self._tally(best)
+        is_better = all(
+            single.loss(rows, metric) <= staged.loss(rows, metric)
+            for rows in (self._choice_rows, task.all_rows)
+            for metric in kept_metrics(task)
+        )
+        return best if is_better else None
+
     def _gains(self) -> Mapping[int, float]:
         """Without its only member, an ensemble knows the classes' shares."""
         rows, metric = self._search_rows, self._task.metric
@@ -122,6 +152,12 @@ class Searched(Selection):
             priors = np.tile(rows.class_totals / rows.class_totals.sum(), (len(rows), 1))
             losses.append(metric.loss(rows.truth, priors, rows.weights))
         return dict(zip(members.tolist(), np.subtract(losses[1:], losses[0]), strict=True))
+
+
+def _distinct(ensembles: Array) -> Array:
+    """Each of the ensembles once, smallest first."""
+    ensembles = np.array(list({row.tobytes(): row for row in ensembles}.values()), np.uint8)
+    return ensembles[np.count_nonzero(ensembles, axis=1).argsort(kind="stable")]
 
 
 def scorer_for(rows: MemberAnswers, metric: Metric) -> Scorer:

@@ -4,112 +4,117 @@ A stage is a blend of the members asked so far, fitted to the whole blend's prob
 calibrates it as well, with less noise than the true classes would.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers
 from coterie.core.budget import Budget
+from coterie.core.metrics import Metric
 from coterie.selection.blending.blender import SAMPLE_ROWS
 from coterie.selection.blending.likelihood import Likelihood
-from coterie.selection.combiners import Blend, leads
-from coterie.selection.early_exit import exit_stages, gaps_within, rough_gaps
+from coterie.selection.combiners import Blend
+from coterie.selection.early_exit.allowance import Allowance, Stage, mean_cost
 
-MOST_STAGES = 4  # before the whole blend
+MAX_STAGES = 4  # before the whole blend
 _OUTSIDERS = 10  # how many members that the whole blend doesn't use are tried
-_LEAST_SAVING = 0.05  # as a share of the cost, for one more stage
+_MIN_SAVING = 0.05  # as a share of the cost, for one more stage
 
 
-def with_stages(blend: Blend, rows: MemberAnswers, budget: Budget, allowance: float) -> Blend:
-    """A calibrated blend with early stages."""
-    planner = _Planner(blend, rows[:: len(rows) // SAMPLE_ROWS + 1], budget, allowance)
-    stages = planner.stages(planner.plan())
-    gaps = planner.gaps(stages, rows, gaps_within)[0]
-    stages.append(blend)
+def with_stages(
+    blend: Blend, rows: MemberAnswers, metrics: Sequence[Metric], budget: Budget, share: float
+) -> Blend:
+    """The blend with early stages that cost the labels and the metrics at most `share`."""
+    sample = rows[:: len(rows) // SAMPLE_ROWS + 1]
+    planner = _Planner(blend, budget, Allowance(share, blend, sample, metrics, quick=True))
+    early = planner.blends(planner.plan())
+    if not early:
+        return blend
+    allowance = Allowance(share, blend, rows, metrics)
+    gaps = _gaps(allowance, [_stage(allowance, stage) for stage in early])
+    if np.isinf(gaps).any():
+        return blend
+    stages = [*early, blend]
     members = np.unique(np.concatenate([stage.members for stage in stages]))
     coefficients = np.zeros((len(stages), len(members)))
-    for own, stage in zip(coefficients, stages, strict=True):
-        own[members.searchsorted(stage.members)] = stage.coefficients[0]
+    for at, stage in enumerate(stages):
+        coefficients[at, members.searchsorted(stage.members)] = stage.coefficients[0]
     biases = np.concatenate([stage.biases for stage in stages])
     return replace(blend, members=members, coefficients=coefficients, biases=biases, gaps=gaps)
 
 
-@dataclass
 class _Planner:
-    """A plan is the members to ask first, in order. Each ends a stage."""
+    """Finds a plan: the members to ask first, in order. Each of them ends a stage."""
 
-    blend: Blend
-    rows: MemberAnswers
-    budget: Budget
-    allowance: float
-    _stages: dict[frozenset[int], Blend] = field(default_factory=dict)
+    def __init__(self, blend: Blend, budget: Budget, allowance: Allowance) -> None:
+        self._blend = blend
+        self._budget = budget
+        self._allowance = allowance
+        rows = allowance.rows
+        self._likelihood = Likelihood(rows, blend.floors, blend.apply(rows.answers))
+        self._fitted: dict[tuple[int, ...], tuple[Blend, Stage]] = {}
 
     def plan(self) -> list[int]:
         """Add the member that lowers the mean cost most, for as long as one does."""
+        costs, candidates = self._budget.costs, self._candidates()
         plan: list[int] = []
-        cost, tried = self._mean_cost(plan), self._worth_trying()
-        while len(plan) < MOST_STAGES:
-            room = self.budget.room_for(np.union1d(self.blend.members, plan))
-            room[self.blend.members] = True
-            plans = [
-                sorted([*plan, at], key=lambda member: self.budget.costs[member])
-                for at in tried
-                if room[at] and at not in plan
-            ]
-            costs = [self._mean_cost(own) for own in plans]
-            if not plans or min(costs) >= (1 - _LEAST_SAVING) * cost:
+        cost = costs[self._blend.members].sum()
+        while len(plan) < MAX_STAGES:
+            affordable = self._budget.room_for(np.union1d(self._blend.members, plan))
+            affordable[self._blend.members] = True
+            best, to_beat = None, (1 - _MIN_SAVING) * cost
+            for member in candidates:
+                if affordable[member] and member not in plan:
+                    longer = sorted([*plan, member], key=lambda at: costs[at])
+                    if costs[longer[0]] < to_beat and (found := self._cost(longer)) < to_beat:
+                        best, to_beat = longer, found
+            if best is None:
                 break
-            plan, cost = plans[np.argmin(costs)], min(costs)
+            plan, cost = best, to_beat
         return plan
 
-    def stages(self, plan: list[int]) -> list[Blend]:
-        return [self._stage(frozenset(plan[: at + 1])) for at in range(len(plan))]
+    def blends(self, plan: list[int]) -> list[Blend]:
+        """The blend of each of the plan's stages."""
+        return [self._fit(plan[: at + 1])[0] for at in range(len(plan))]
 
-    def gaps(
-        self, stages: list[Blend], rows: MemberAnswers, rule: Callable[..., Array]
-    ) -> tuple[Array, Array]:
-        """The stages' gaps, and the stage at which each row is then answered."""
-        if not stages:
-            return np.zeros(0), np.zeros(len(rows), np.intp)
-        *early, last = (
-            own.weighted(own.run_stages(own.asking(rows.answers, own.members), len(rows))[0])
-            for own in (*stages, self.blend)
-        )
-        ahead = np.array([leads(scores) for scores in early])
-        changed = np.argmax(early, axis=2) != last.argmax(axis=1)
-        # A stage that is wrong by wider leads needs a wider gap.
-        shape = ((ahead * changed).sum(axis=1) + 0.5) / (changed.sum(axis=1) + 1)
-        gaps = rule(self.allowance, ahead, changed, shape)
-        return gaps, exit_stages(ahead, gaps)
+    def _cost(self, plan: list[int]) -> float:
+        costs = self._budget.costs
+        spent = np.r_[costs[plan].cumsum(), costs[np.union1d(self._blend.members, plan)].sum()]
+        stages = [self._fit(plan[: at + 1])[1] for at in range(len(plan))]
+        return mean_cost(stages, _gaps(self._allowance, stages, rough=True), spent)
 
-    def _mean_cost(self, plan: list[int]) -> float:
-        costs = self.budget.costs
-        everyone = np.union1d(self.blend.members, plan).astype(np.intp)
-        spent = np.r_[costs[plan].cumsum(), costs[everyone].sum()]
-        return spent[self.gaps(self.stages(plan), self.rows, rough_gaps)[1]].mean()
-
-    def _stage(self, members: frozenset[int]) -> Blend:
-        if members not in self._stages:
-            fit = self._likelihood.fit(tuple(sorted(members)))
-            self._stages[members] = replace(
-                self.blend,
-                members=np.array(fit.members),
+    def _fit(self, members: list[int]) -> tuple[Blend, Stage]:
+        if (key := tuple(sorted(members))) not in self._fitted:
+            fit = self._likelihood.fit(key)
+            blend = replace(
+                self._blend,
+                members=np.array(key),
                 coefficients=fit.coefficients[None],
                 biases=fit.biases[None],
             )
-        return self._stages[members]
+            self._fitted[key] = blend, _stage(self._allowance, blend)
+        return self._fitted[key]
 
-    def _worth_trying(self) -> list[int]:
+    def _candidates(self) -> list[int]:
         """The blend's members, and the others that fewest beat on both cost and likeness to it."""
-        costs = self.budget.costs
-        others = np.flatnonzero(costs < costs[self.blend.members].sum())
-        losses = -self._likelihood.additions(self._likelihood.fit(()))[0][others]
-        beaten = ((costs[others] <= costs[others, None]) & (losses < losses[:, None])).sum(axis=1)
-        return np.union1d(self.blend.members, others[beaten.argsort()[:_OUTSIDERS]]).tolist()
+        costs = self._budget.costs
+        others = np.flatnonzero(costs < costs[self._blend.members].sum())
+        likeness = self._likelihood.additions(self._likelihood.fit(()))[0][others]
+        beaten = (costs[others] <= costs[others, None]) & (likeness > likeness[:, None])
+        outsiders = others[beaten.sum(axis=1).argsort()[:_OUTSIDERS]]
+        return np.union1d(self._blend.members, outsiders).tolist()
 
-    @cached_property
-    def _likelihood(self) -> Likelihood:
-        return Likelihood(self.rows, self.blend.floors, self.blend.apply(self.rows.answers))
+
+def _stage(allowance: Allowance, blend: Blend) -> Stage:
+    rows = allowance.rows
+    scores, _ = blend.run_stages(blend.asking(rows.answers, blend.members), len(rows))
+    return allowance.stage(blend, scores)
+
+
+def _gaps(allowance: Allowance, stages: list[Stage], rough: bool = False) -> Array:
+    """A stage that is wrong by wider leads gets a wider gap."""
+    wrong_leads = [stage.leads[stage.labels != allowance.labels] for stage in stages]
+    shape = np.array([(leads.sum() + 0.5) / (len(leads) + 1) for leads in wrong_leads])
+    return allowance.gaps(stages, shape, rough)
