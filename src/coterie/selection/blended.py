@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 
 from coterie.core import Array
+from coterie.core.answers import MemberAnswers
 from coterie.core.metrics import LOG_LOSS, Metric
 from coterie.selection.blending.blender import Blender
 from coterie.selection.blending.forward import PRICE
 from coterie.selection.blending.likelihood import Fit
 from coterie.selection.combiners import Blend, Combiner
-from coterie.selection.decision import class_weights_for, with_decision
+from coterie.selection.decision import UnreachablePrecision, class_weights_for, with_decision
 from coterie.selection.early_exit.blends import with_stages
 from coterie.selection.result import (
     Outcome,
@@ -36,28 +37,30 @@ EARLY_EXIT_PRICE = PRICE._replace(share=PRICE.share / 10)
 
 
 class _Step(NamedTuple):
-    """A blend on one of the paths, and the members that its path could choose from."""
+    """A blend on one of the paths, with what it takes to find its like on other rows."""
 
-    allowed: tuple[bool, ...]
+    allowed: tuple[bool, ...]  # the members that its path could choose from
+    size: int  # without the members that only serve its hedge
+    hedge_from: Array | None
     blend: Blend
 
 
 class Blended(Selection):
     """The `Selection` that the method "blend" gives."""
 
-    whole: Blend
-
     def __init__(self, task: Task) -> None:
         self._task = task
         price = EARLY_EXIT_PRICE if task.early_exit else PRICE
         self._blender = blender = Blender(task.rows, task.budget, price)
-        self._allowed, self._fit = blender.best.allowed, blender.best.chosen
-        blend = whole = self._finished()
+        self._fit, allowed = blender.best.chosen, blender.best.allowed
+        self._chosen = self._finished(self._fit, allowed, hedge_from=allowed)
+        blend = self._chosen.blend
         if task.early_exit:
-            blend = with_stages(whole, task.rows, kept_metrics(task), task.budget, task.early_exit)
+            blend = with_stages(blend, task.rows, kept_metrics(task), task.budget, task.early_exit)
             if single := self._better_single(blend):
-                blend = whole = single
-        super().__init__("blend", task, blend, whole)
+                self._fit, self._chosen = single
+                blend = self._chosen.blend
+        super().__init__("blend", task, blend, self._chosen.blend)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
@@ -89,71 +92,67 @@ class Blended(Selection):
         scores = self._scores([step.blend for step in self._steps], self._task.rows)
         return pd.DataFrame(columns).join(scores)
 
-    def _decided(self, blender: Blender, fit: Fit) -> Blend:
-        """A fit's calibrated blend, with the decision that the task needs."""
+    def _finished(self, fit: Fit, allowed: Array, hedge_from: Array | None) -> _Step:
+        """The blend to ship for a fit, with its decision.
+
+        A blend's own rows flatter its precision and recall. So where the user requires one of
+        those, the threshold is set on out-of-fold probabilities.
+        """
+        task = self._task
+        blend = self._blender.calibrated(fit, hedge_from)
+        step = _Step(tuple(allowed), len(fit.members), hedge_from, blend)
+        if task.decision is None or task.decision.miss_cost is not None:
+            return step._replace(blend=self._decided(self._blender, blend))
+        probabilities = [
+            refitted.apply(task.rows.answers[test])
+            for test, _, (refitted,) in self._refitted([step])
+        ]
+        weights = class_weights_for(
+            np.concatenate(probabilities), self._tested, task.metric, task.decision, calibrated=True
+        )
+        return step._replace(blend=replace(blend, class_weights=weights))
+
+    def _decided(self, blender: Blender, blend: Blend) -> Blend:
+        """The blend with the decision that the task needs, from the rows that it was fitted on."""
         task = self._task
         is_searched = task.decision is None and not task.metric.gain_per_hit
         rows = blender.sample if is_searched else blender.rows
-        if (
-            not rows.class_totals.all()
-            and task.decision is not None
-            and blender is not self._blender
-        ):
-            return blender.calibrated(fit)  # a fold that lacks a class can't set a threshold
-        return with_decision(
-            blender.calibrated(fit), rows, task.metric, task.decision, strict=False
-        )
+        if task.decision and blender is not self._blender and not rows.class_totals.all():
+            return blend  # a fold that lacks a class can't set a threshold
+        return with_decision(blend, rows, task.metric, task.decision, strict=False)
 
-    def _better_single(self, staged: Blend) -> Blend | None:
+    def _better_single(self, staged: Blend) -> tuple[Fit, _Step] | None:
         """One member that is better than the blend with early exit and no dearer, if there is one.
 
-        It becomes the chosen fit. Its log loss must be about as good too, as the best of many
-        members on a noisy metric may only be lucky.
+        Its log loss must be about as good too, as the best of many members by a noisy metric may
+        only be lucky.
         """
         task, blender = self._task, self._blender
         allowed = task.budget.costs <= cost_per_row(staged, task) * (1 + 1e-9)
         if len(staged.members) == 1 or not allowed.any():
             return None
         (fit,), _ = blender.forward.path(allowed, size=1)
-        single = self._decided(blender, fit)
+        single = self._decided(blender, blender.calibrated(fit))
 
         def excess(metric: Metric) -> float:
             return single.loss(task.rows, metric) - staged.loss(task.rows, metric)
 
         if excess(LOG_LOSS) > (task.early_exit or 0) or max(map(excess, kept_metrics(task))) > 0:
             return None
-        self._allowed, self._fit = allowed, fit
-        return self._finished()
-
-    def _finished(self) -> Blend:
-        """The chosen fit's blend, with its decision.
-
-        A blend's own rows flatter its precision and recall. So where the user requires one of
-        those, the threshold is set on out-of-fold probabilities.
-        """
-        task = self._task
-        if task.decision is None or task.decision.miss_cost is not None:
-            return self._decided(self._blender, self._fit)
-        blend = self._blender.calibrated(self._fit)
-        step = _Step(tuple(self._allowed), blend)
-        tested, probabilities = [], []
-        for test, blender, (fit,) in self._refitted([step]):
-            tested.append(test)
-            probabilities.append(blender.calibrated(fit).apply(task.rows.answers[test]))
-        rows = task.rows.of_members([])[np.concatenate(tested)]
-        weights = class_weights_for(
-            np.concatenate(probabilities), rows, task.metric, task.decision, calibrated=True
-        )
-        return replace(blend, class_weights=weights)
+        try:
+            return fit, self._finished(fit, allowed, hedge_from=None)
+        except UnreachablePrecision:
+            return None
 
     @cached_property
     def _steps(self) -> list[_Step]:
         blender = self._blender
-        steps = {frozenset(self._fit.members): _Step(tuple(self._allowed), self.whole)}
+        steps = {frozenset(self.whole.members.tolist()): self._chosen}
         for path in blender.paths():
             for fit in path.fits:
                 if (members := frozenset(fit.members)) not in steps:
-                    steps[members] = _Step(tuple(path.allowed), self._decided(blender, fit))
+                    blend = self._decided(blender, blender.calibrated(fit))
+                    steps[members] = _Step(tuple(path.allowed), len(members), None, blend)
         return sorted(steps.values(), key=lambda step: len(step.blend.members))
 
     @cached_property
@@ -170,43 +169,48 @@ class Blended(Selection):
         kept[order] |= losses[order] < np.minimum.accumulate(np.r_[np.inf, losses[order][:-1]])
         return np.flatnonzero(kept)
 
-    def _refitted(self, steps: list[_Step]) -> Iterator[tuple[Array, Blender, list[Fit]]]:
-        """For each fold: its test rows, and the other rows' blender and fits of the steps' sizes.
+    @cached_property
+    def _tested(self) -> MemberAnswers:
+        """The folds' test rows, one fold after another, without their answers."""
+        tested = np.concatenate([test for _, test in self._task.splitter.folds])
+        return self._task.rows.of_members([])[tested]
+
+    def _refitted(self, steps: list[_Step]) -> Iterator[tuple[Array, Blender, list[Blend]]]:
+        """For each fold: its test rows, the other rows' blender, and its blends like the steps'.
 
         Each fold chooses its own members, so that no row judges a choice that it informed.
         """
-        rows = self._task.rows
-        sizes = {step.allowed: len(step.blend.members) for step in steps}  # the largest are last
-        for train, test in self._folds:
-            blender = replace(self._blender, rows=rows[train].with_unit_weights())
+        sizes = {step.allowed: step.size for step in sorted(steps, key=lambda step: step.size)}
+        for train, test in self._task.splitter.folds:
+            blender = replace(self._blender, rows=self._task.rows[train].with_unit_weights())
             paths = {
-                allowed: blender.forward.path(np.array(allowed), size)[0]
-                for allowed, size in sizes.items()
+                allowed: blender.forward.path(np.array(allowed), largest)[0]
+                for allowed, largest in sizes.items()
             }
-            fits = [paths[step.allowed][: len(step.blend.members)][-1] for step in steps]
-            yield test, blender, fits
-
-    @cached_property
-    def _folds(self) -> list[tuple[Array, Array]]:
-        return self._task.splitter.folds
+            blends = [
+                blender.calibrated(paths[step.allowed][: step.size][-1], step.hedge_from)
+                for step in steps
+            ]
+            yield test, blender, blends
 
     def _cross_validated(self, steps: list[_Step]) -> pd.DataFrame:
-        rows = self._task.rows
         by_fold = []
-        for test, blender, fits in self._refitted(steps):
-            held = rows[test]
-            by_fold.append([outcome_of(self._decided(blender, fit), held) for fit in fits])
+        for test, blender, blends in self._refitted(steps):
+            held = self._task.rows[test]
+            by_fold.append([outcome_of(self._decided(blender, blend), held) for blend in blends])
         pooled = [Outcome.joined(outcomes) for outcomes in zip(*by_fold, strict=True)]
-        tested = np.concatenate([test for _, test in self._folds])
-        return scores_of(pooled, rows.of_members([])[tested], self._task.metric)
+        return scores_of(pooled, self._tested, self._task.metric)
 
     def _gains(self) -> Mapping[int, float]:
         """The others are refitted. Without its only member, a blend knows the classes' shares."""
         blender, task = self._blender, self._task
-        members = self._fit.members
         whole_loss = self.whole.loss(task.rows, task.metric)
-        gains = {}
-        for member in members:
-            others = blender.forward.likelihood.fit(tuple(at for at in members if at != member))
-            gains[member] = self._decided(blender, others).loss(task.rows, task.metric) - whole_loss
+        pool, gains = np.arange(task.rows.n_members), {}
+        for member in self.whole.members.tolist():
+            fit = blender.forward.likelihood.fit(
+                tuple(at for at in self._fit.members if at != member)
+            )
+            others = np.isin(pool, self.whole.members) & (pool != member)
+            blend = blender.calibrated(fit, None if self._chosen.hedge_from is None else others)
+            gains[member] = self._decided(blender, blend).loss(task.rows, task.metric) - whole_loss
         return gains

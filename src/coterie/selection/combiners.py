@@ -94,6 +94,11 @@ class Combiner(ABC):
         self.predict_proba(ask_and_record, n_rows)
         return asked
 
+    def member_weights(self, asked: Array) -> Array:
+        """Each member's share in each row's answer, given (rows, members) who was `asked`."""
+        weights = asked * self.weights
+        return weights / weights.sum(axis=1, keepdims=True)
+
     def apply(self, answers: Array) -> Array:
         """`predict_proba` on a whole pool's (rows, members[, classes]) answers."""
         return self.predict_proba(self.asking(answers, self.members), len(answers))
@@ -136,8 +141,6 @@ class StagedCombiner(Combiner):
     gaps : (stages - 1,)
     """
 
-    asks_again: ClassVar[bool] = False  # whether later stages read the same members' answers
-
     gaps: Array = field(default_factory=_empty, kw_only=True)
 
     def predict_proba(self, ask: Ask, n_rows: int) -> Array:
@@ -161,7 +164,7 @@ class StagedCombiner(Combiner):
             answers = ask(at, rows)
             if self.needs_probabilities:
                 answers = np.ascontiguousarray(answers, float)
-            if self.asks_again and len(self.gaps):
+            if self.asks_again:
                 known[at] = answers
             return answers
 
@@ -185,6 +188,11 @@ class StagedCombiner(Combiner):
             return np.abs(weighted[:, 1] - weighted[:, 0]) > self.gaps[stage]
         behind = weighted.max(axis=1, keepdims=True) - weighted
         return (behind <= self.gaps[stage]).sum(axis=1) < 2
+
+    @property
+    def asks_again(self) -> bool:
+        """Whether a member's answer is read more than once, so that it must be kept."""
+        return False
 
     def without_exits(self) -> Self:
         """The worst case, for timing: every row goes through every stage."""
@@ -216,18 +224,38 @@ class Blend(StagedCombiner):
     coefficients : (stages, members)
         A stage doesn't ask a member whose coefficient is 0.
     biases : (stages, classes)
+    hedge : (members,) or None
+        The weights of a plain mean of probabilities that is mixed into the last stage. Their sum
+        is the mean's share of the result.
     """
 
     kind = "blend"
-    asks_again = True
 
     floors: Array
     coefficients: Array
     biases: Array
+    hedge: Array | None = None
 
     @property
     def weights(self) -> Array:
-        return self.coefficients[-1] / self.coefficients[-1].sum()
+        return self.stage_weights[-1]
+
+    @property
+    def asks_again(self) -> bool:
+        return len(self.gaps) > 0 or self.hedge is not None
+
+    @property
+    def stage_weights(self) -> Array:
+        """(stages, members): each member's share of each stage."""
+        weights = self.coefficients / self.coefficients.sum(axis=1, keepdims=True)
+        if self.hedge is not None:
+            weights[-1] = (1 - self.hedge.sum()) * weights[-1] + self.hedge
+        return weights
+
+    def member_weights(self, asked: Array) -> Array:
+        weights = self.stage_weights
+        asked_by_stage = np.logical_or.accumulate(weights > 0).sum(axis=1)
+        return weights[asked_by_stage.searchsorted(asked.sum(axis=1))]
 
     def scores(self, stage: int, answer: Answer, previous: Array | None) -> Array:
         """Log probabilities, up to a constant per row."""
@@ -235,7 +263,13 @@ class Blend(StagedCombiner):
         for at, coefficient in enumerate(self.coefficients[stage].tolist()):
             if coefficient:
                 scores = scores + coefficient * np.log(answer(at) + self.floors)
-        return scores
+        if self.hedge is None or stage < len(self.gaps):
+            return scores
+        mixed = softmax(scores) * (1 - self.hedge.sum())
+        for at, weight in enumerate(self.hedge.tolist()):
+            if weight:
+                mixed = mixed + weight * answer(at)
+        return np.log(mixed + TINY)
 
     def weighted(self, scores: Array) -> Array:
         if self.class_weights is None:

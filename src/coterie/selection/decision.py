@@ -34,6 +34,10 @@ _MARGIN = 1.28  # standard errors by which a precision or recall must be met: 90
 _MIN_FLAGGED = 10  # the precision of fewer rows is mostly luck
 
 
+class UnreachablePrecision(ValueError):
+    """No threshold gives the precision that the user requires."""
+
+
 @dataclass(frozen=True)
 class Decision:
     """What the user asks of the labels of two classes. Exactly one of the three is given.
@@ -311,7 +315,7 @@ def _required_threshold(
     bounds = _lower_bound(found / flagged, sizes / _design_effect(rows[top], is_positive[top]))
     bounds[ends + 1 < min(_MIN_FLAGGED, is_positive.sum())] = 0
     if strict and bounds.max() < decision.min_precision:
-        raise ValueError(
+        raise UnreachablePrecision(
             f"min_precision={decision.min_precision:g} can't be reached: the best precision that "
             f"the held-out rows support is {np.floor(1000 * bounds.max()) / 1000:g}"
         )

@@ -16,7 +16,7 @@ from coterie.core import Array
 from coterie.core.answers import MemberAnswers, are_codes, as_probabilities
 from coterie.core.metrics import Metric
 from coterie.selection.combiners import Combiner, Tally, mean, vote
-from coterie.selection.decision import needs_decision, with_decision
+from coterie.selection.decision import UnreachablePrecision, needs_decision, with_decision
 from coterie.selection.early_exit.votes import with_stops
 from coterie.selection.result import Selection, cost_per_row, kept_metrics
 from coterie.selection.scoring.averages import Averages
@@ -129,7 +129,10 @@ class Searched(Selection):
             return None
         singles = np.eye(task.rows.n_members, dtype=np.uint8)[affordable]
         best = singles[self._problem.scorer.score(singles).loss.argmin()]
-        single = self._tally(best)
+        try:
+            single = self._tally(best, strict=True)
+        except UnreachablePrecision:
+            return None
         is_better = all(
             single.loss(rows, metric) <= staged.loss(rows, metric)
             for rows in (self._choice_rows, task.all_rows)

@@ -220,11 +220,7 @@ class EnsembleSelector(PoolClassifier):
 
     def member_weights(self, X: Any) -> Array:
         """Each member's share in each prediction, (rows, members), laid out as `support_`."""
-        asked = self._combine("asked", X)
-        stages = getattr(self.combiner_, "coefficients", self.weights_[None])
-        sizes = np.logical_or.accumulate(stages > 0).sum(axis=1)  # asked by the end of each stage
-        shares = asked * stages[sizes.searchsorted(asked.sum(axis=1))]
-        return self._over_pool(shares / shares.sum(axis=1, keepdims=True))
+        return self._over_pool(self.combiner_.member_weights(self._combine("asked", X)))
 
     def _combine(self, method: str, X: Any) -> Array:
         X = self._checked(X)

@@ -1,4 +1,8 @@
-"""From a pool's answers to a finished blend."""
+"""Finds the members of a blend, and fits it.
+
+`forward` chooses members, `likelihood` fits their weights and `hedge` guards against
+overconfidence. The `Blender` puts the three together, and samples the rows if they are many.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,19 +15,22 @@ from coterie.core import Array
 from coterie.core.answers import MemberAnswers, are_codes
 from coterie.core.budget import Budget
 from coterie.selection.blending.forward import PRICE, Forward, Price
+from coterie.selection.blending.hedge import hedged
 from coterie.selection.blending.likelihood import Fit, Likelihood
 from coterie.selection.combiners import Blend
 
-SAMPLE_ROWS = 20_000  # enough to tell whether a member pays; the weights are fitted on all rows
+SAMPLE_ROWS = 20_000  # enough to tell whether a member helps; the weights are fitted on all rows
 FLOOR = 0.01  # times a class's share of the rows, is added to its probabilities
 _OTHER_FLOORS = (0.05, 10.0)  # multiples of that, for very sharp or overconfident members
-_NEXT_CEILING = 0.7  # as a share of the cost of the dearest member of the last blend
+_NEXT_CEILING = 0.7  # as a share of the cost of the costliest member of the last blend
 
 
 class Path(NamedTuple):
+    """The blends that forward selection passed through."""
+
     allowed: Array  # (members,) booleans
     fits: list[Fit]  # one of each size
-    size: int  # that pays
+    size: int  # beyond which a member gains too little
 
     @property
     def chosen(self) -> Fit:
@@ -44,8 +51,8 @@ class Blender:
 
     @cached_property
     def forward(self) -> Forward:
-        shares = (self.rows.class_totals + 1) / (len(self.rows) + self.rows.n_classes)
-        return Forward(Likelihood(self.sample, FLOOR * shares), self.budget, self.price)
+        priors = (self.rows.class_totals + 1) / (len(self.rows) + self.rows.n_classes)
+        return Forward(Likelihood(self.sample, FLOOR * priors), self.budget, self.price)
 
     def paths(self) -> Iterator[Path]:
         """The path through the whole pool, then through its ever cheaper members."""
@@ -58,7 +65,7 @@ class Blender:
 
     @cached_property
     def best(self) -> Path:
-        """Where `max_cost` binds, several cheap members may beat the dear one that came first."""
+        """Where `max_cost` binds, several cheap members may beat the costly one that came first."""
         costs, paths = self.budget.costs, []
         for path in self.paths():
             paths.append(path)
@@ -67,8 +74,11 @@ class Blender:
                 break
         return min(paths, key=lambda path: self.forward.charged_loss(path.chosen))
 
-    def calibrated(self, fit: Fit) -> Blend:
-        """The most likely blend of a fit's members, on all rows."""
+    def calibrated(self, fit: Fit, hedge_from: Array | None = None) -> Blend:
+        """The most likely blend of a fit's members, on all rows.
+
+        `hedge_from` marks the members that a hedge may use. Without it there is no hedge.
+        """
         members, order = np.array(fit.members, np.intp), np.argsort(fit.members)
 
         def refitted(rows: MemberAnswers, floors: Array) -> Fit:
@@ -83,7 +93,10 @@ class Blender:
         if self.sample is not self.rows:
             fit = refitted(self.rows, floors)
         coefficients = fit.coefficients[None, order]
-        return Blend(members[order], self.rows.n_classes, floors, coefficients, fit.biases[None])
+        blend = Blend(members[order], self.rows.n_classes, floors, coefficients, fit.biases[None])
+        if hedge_from is None or not len(members):
+            return blend
+        return hedged(blend, self.sample, self.budget, hedge_from)
 
 
 def _hard_rows(rows: MemberAnswers) -> MemberAnswers:

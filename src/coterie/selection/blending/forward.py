@@ -1,4 +1,8 @@
-"""Floating forward selection (Pudil, Novovicova and Kittler, 1994) of a blend's members."""
+"""Floating forward selection (Pudil, Novovicova and Kittler, 1994) of a blend's members.
+
+Members join one at a time, for as long as each raises the log-likelihood by more than its price.
+After each addition, members that have become needless leave again.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,14 +29,14 @@ PRICE = Price(evidence=2.0, share=1e-4)
 
 @dataclass(frozen=True)
 class Forward:
-    """Adds members for as long as they pay, and drops those that later ones make needless."""
+    """Adds members while they gain more than their price, and drops needless ones."""
 
     likelihood: Likelihood
     budget: Budget
     price: Price
 
     def path(self, allowed: Array, size: int | None = None) -> tuple[list[Fit], int]:
-        """The best blend found of each size from the `allowed` members, and the size that pays.
+        """The best blend found of each size from the `allowed` members, and the size to choose.
 
         The path ends one member past that size, or else at `size`.
         """
@@ -46,7 +50,7 @@ class Forward:
                 path[len(better.members) - 1 :] = [better]
             elif not grown:
                 return path, len(path)
-            elif path and size is None and not self._pays(fit, grown):
+            elif path and size is None and not self._gains_enough(fit, grown):
                 return [*path, grown], len(path)
             else:
                 path.append(grown)
@@ -64,7 +68,7 @@ class Forward:
         evidence = self.price.evidence * luck * design_effect
         return max(evidence, self.price.share * len(fit.members) * fit.loss)
 
-    def _pays(self, fit: Fit, grown: Fit) -> bool:
+    def _gains_enough(self, fit: Fit, grown: Fit) -> bool:
         price = self._price(grown, self.likelihood.design_effect(fit, grown))
         return self.charged_loss(grown, price) < self.charged_loss(fit, price)
 
@@ -82,12 +86,12 @@ class Forward:
         if fit.members:
             fits = [self.likelihood.fit((*fit.members, at), starts[at]) for at in shortlist(gains)]
         else:  # one Newton step from no member at all is too rough a guide alone
-            firsts = dict.fromkeys(shortlist(-self.likelihood.own_losses()) + shortlist(gains))
+            firsts = dict.fromkeys(shortlist(-self.likelihood.single_losses()) + shortlist(gains))
             fits = [self.likelihood.fit((at,)) for at in firsts]
-        return min(fits, key=lambda own: self.charged_loss(own, price))
+        return min(fits, key=lambda trial: self.charged_loss(trial, price))
 
     def _swap(self, fit: Fit, allowed: Array) -> Fit | None:
-        """Where there is no room to grow: a better blend without one of the least useful."""
+        """Where the budget allows no growth: a better blend without one of the least useful."""
         if not 1 < len(fit.members) < allowed.sum():
             return None
         price, (losses, starts) = self._price(fit), self.likelihood.removals(fit)

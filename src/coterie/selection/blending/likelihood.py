@@ -13,18 +13,20 @@ from coterie.core.answers import MemberAnswers, are_codes, as_probabilities
 
 RIDGE = 1.0  # on each coefficient
 BIAS_RIDGE = 5.0  # members are mostly near calibrated
-LEAST = 1e-6  # a coefficient's lower bound: above 0, so that a blend of useless members has shares
+LEAST = 1e-6  # a coefficient's lower bound: above 0, so that a blend of useless members has weights
 _CLOSE_ENOUGH = 0.01  # of log-likelihood left to gain
-_MOST_STEPS = 50
+_MAX_STEPS = 50
 _CELLS_AT_ONCE = 2**17  # stay in the processor's cache
 
 
 class Fit(NamedTuple):
+    """The fitted blend of some members, and how well it fits the rows."""
+
     members: tuple[int, ...]
     values: Array  # the members' coefficients, then the biases of all classes but the first
     loss: float  # minus the log-likelihood, plus the ridge
     row_losses: Array
-    chances: Array  # (classes - 1, rows)
+    probabilities: Array  # (classes - 1, rows)
 
     @property
     def coefficients(self) -> Array:
@@ -36,7 +38,7 @@ class Fit(NamedTuple):
 
 
 class Likelihood:
-    """Of the rows' true classes, or else of (rows, classes) `targets`."""
+    """Fits blends to the rows' true classes, or else to (rows, classes) `targets`."""
 
     def __init__(self, rows: MemberAnswers, floors: Array, targets: Array | None = None) -> None:
         if targets is None:
@@ -56,7 +58,7 @@ class Likelihood:
         lowest = np.r_[np.full(size, LEAST), np.full(len(self.targets), -np.inf)]
         ridge = self._ridge(size)
         fit = self._evaluate(members, features, np.maximum(start, lowest), ridge)
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             residuals = self._residuals(fit)
             slope = np.r_[_flat(features) @ residuals.ravel(), residuals.sum(axis=1)]
             slope = slope - ridge @ fit.values
@@ -76,15 +78,16 @@ class Likelihood:
     def additions(self, fit: Fit) -> tuple[Array, Array]:
         """For every member, by one Newton step: the gain from adding it, and the values then."""
         kept = self.features[list(fit.members)]
-        cross, own = np.empty((len(self.features), len(fit.values))), np.empty(len(self.features))
+        cross = np.empty((len(self.features), len(fit.values)))
+        diagonal = np.empty(len(self.features))
         for some in self._chunks():
             features = self.features[some]
-            weighed = self._weigh(features, fit.chances)
+            weighed = self._weigh(features, fit.probabilities)
             cross[some] = np.hstack([_flat(weighed) @ _flat(kept).T, weighed.sum(axis=2)])
-            own[some] = np.vecdot(_flat(weighed), _flat(features))
+            diagonal[some] = np.vecdot(_flat(weighed), _flat(features))
         # What the kept members and the biases can already do of a newcomer's work is no gain.
         overlap = np.linalg.solve(self._curvature(kept, fit), cross.T).T
-        novelty = np.maximum(own - np.vecdot(overlap, cross), 0) + RIDGE
+        novelty = np.maximum(diagonal - np.vecdot(overlap, cross), 0) + RIDGE
         slopes = np.maximum(_flat(self.features) @ self._residuals(fit).ravel(), 0)
         steps = slopes / novelty
         values = np.insert(fit.values - steps[:, None] * overlap, len(kept), steps, axis=1)
@@ -98,9 +101,9 @@ class Likelihood:
         others = np.eye(len(steps), len(fit.values)) == 0
         return steps * fit.coefficients / 2, values[others].reshape(len(steps), -1)
 
-    def own_losses(self) -> Array:
+    def single_losses(self) -> Array:
         """Each member's loss as it stands, alone and uncalibrated."""
-        return np.array([self._softmax(own)[0] @ self.weights for own in self.features])
+        return np.array([self._softmax(member)[0] @ self.weights for member in self.features])
 
     def design_effect(self, fit: Fit, other: Fit) -> float:
         """How many times weights and groups inflate the chance difference between two fits."""
@@ -114,34 +117,36 @@ class Likelihood:
     ) -> Fit:
         coefficients, biases = np.split(values.astype(np.float32), [len(members)])
         scores = np.einsum("m,mcr->cr", coefficients, features) + biases[:, None]
-        row_losses, chances = self._softmax(scores)
+        row_losses, probabilities = self._softmax(scores)
         loss = (row_losses * self.weights).sum(dtype=float) + values @ ridge @ values / 2
-        return Fit(members, values, loss, row_losses, chances)
+        return Fit(members, values, loss, row_losses, probabilities)
 
     def _softmax(self, scores: Array) -> tuple[Array, Array]:
         top = scores.max(axis=0, initial=0)
-        chances = np.exp(scores - top)
-        total = chances.sum(axis=0) + np.exp(-top)
-        return np.log(total) + (top - np.einsum("cr,cr->r", self.targets, scores)), chances / total
+        probabilities = np.exp(scores - top)
+        total = probabilities.sum(axis=0) + np.exp(-top)
+        return np.log(total) + (
+            top - np.einsum("cr,cr->r", self.targets, scores)
+        ), probabilities / total
 
     def _residuals(self, fit: Fit) -> Array:
-        return self.weights * (self.targets - fit.chances)
+        return self.weights * (self.targets - fit.probabilities)
 
-    def _weigh(self, features: Array, chances: Array) -> Array:
+    def _weigh(self, features: Array, probabilities: Array) -> Array:
         """The features times each row's covariance of the classes."""
-        if len(chances) == 1:
-            return features * (self.weights * chances * (1 - chances))
-        means = np.einsum("mcr,cr->mr", features, chances)
-        return (features - means[:, None]) * (self.weights * chances)
+        if len(probabilities) == 1:
+            return features * (self.weights * probabilities * (1 - probabilities))
+        means = np.einsum("mcr,cr->mr", features, probabilities)
+        return (features - means[:, None]) * (self.weights * probabilities)
 
     def _curvature(self, features: Array, fit: Fit) -> Array:
-        size, weighed = len(features), self._weigh(features, fit.chances)
-        weighted = self.weights * fit.chances
+        size, weighed = len(features), self._weigh(features, fit.probabilities)
+        weighted = self.weights * fit.probabilities
         matrix = self._ridge(size)
         matrix[:size, :size] += _flat(weighed) @ _flat(features).T
         matrix[:size, size:] = weighed.sum(axis=2)
         matrix[size:, :size] = matrix[:size, size:].T
-        matrix[size:, size:] += np.diag(weighted.sum(axis=1)) - weighted @ fit.chances.T
+        matrix[size:, size:] += np.diag(weighted.sum(axis=1)) - weighted @ fit.probabilities.T
         return matrix + 1e-5 * np.diag(matrix.diagonal())  # outweighs float32's rounding
 
     def _ridge(self, size: int) -> Array:
@@ -164,8 +169,8 @@ def _log_odds(rows: MemberAnswers, floors: Array) -> Array:
             second = np.minimum(some, 1, dtype=np.float32).T[:, None]
             odds = (second + floors[1]) / (1 - second + floors[0])
         else:
-            shares = as_probabilities(some, rows.n_classes, np.float32).transpose(1, 2, 0)
-            odds = (shares[:, 1:] + floors[1:, None]) / (shares[:, :1] + floors[0])
+            given = as_probabilities(some, rows.n_classes, np.float32).transpose(1, 2, 0)
+            odds = (given[:, 1:] + floors[1:, None]) / (given[:, :1] + floors[0])
         features[:, :, start : start + step] = np.log(odds)
     return features
 

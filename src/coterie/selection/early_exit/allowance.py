@@ -158,21 +158,25 @@ class Allowance:
         """
         changed = np.flatnonzero(needs)
         changed = changed[np.argsort(-needs[changed])]
-        needs = np.append(needs[changed], 0)
-        # The share holds for the rows and for their weights. A group's changes come as one.
+        # The share must hold for the rows, and for their weights.
         weights = np.maximum(self.rows.row_weights[changed], 1)
-        tail = weights[:_TAIL_ROWS]
-        if self.rows.groups is not None:
-            tail = np.bincount(self.rows.groups[changed[:_TAIL_ROWS]], tail)
-        unit = tail @ tail / tail.sum() if len(changed) else 1.0
+        # A group's rows change together, so the tail is fitted to each group's greatest need.
+        groups = changed if self.rows.groups is None else self.rows.groups[changed]
+        _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+        falling = np.argsort(firsts)
+        group_needs = np.append(needs[changed][firsts[falling]], 0)
+        group_weights = np.bincount(groups, weights)[falling]
+        tail = group_weights[:_TAIL_ROWS]
+        unit = tail @ tail / tail.sum() if len(tail) else 1.0  # the weight of one more such group
         expected = share * (len(self.rows) + unit) / unit
         if rough:
-            count, start, scale = _tail(needs, max(_TAIL_ROWS, int(2 * expected)))
-            return max(start + scale * np.log((weights[:count].sum() / unit + 1) / expected), 0)
-        if expected >= 1:
-            allowed = weights.cumsum().searchsorted((expected - 1) * unit, side="right")
-            return needs[allowed] * _SAFELY_ABOVE
-        return needs[0] - _CAUTION * _tail(needs, _TAIL_ROWS)[2] * np.log(expected)
+            count, start, scale = _tail(group_needs, max(_TAIL_ROWS, int(2 * expected)))
+            seen = group_weights[:count].sum() / unit
+            return max(start + scale * np.log((seen + 1) / expected), 0)
+        if expected < 1:
+            return group_needs[0] - _CAUTION * _tail(group_needs, _TAIL_ROWS)[2] * np.log(expected)
+        n_changed = weights.cumsum().searchsorted((expected - 1) * unit, side="right")
+        return np.append(needs[changed], 0)[n_changed] * _SAFELY_ABOVE
 
     def _losses(self, probabilities: Array, labels: Array) -> Array:
         """(samples, metrics), from the answers on the measured rows."""

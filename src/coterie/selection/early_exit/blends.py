@@ -42,7 +42,13 @@ def with_stages(
     for at, stage in enumerate(stages):
         coefficients[at, members.searchsorted(stage.members)] = stage.coefficients[0]
     biases = np.concatenate([stage.biases for stage in stages])
-    return replace(blend, members=members, coefficients=coefficients, biases=biases, gaps=gaps)
+    hedge = None
+    if blend.hedge is not None:
+        hedge = np.zeros(len(members))
+        hedge[members.searchsorted(blend.members)] = blend.hedge
+    return replace(
+        blend, members=members, coefficients=coefficients, biases=biases, hedge=hedge, gaps=gaps
+    )
 
 
 class _Planner:
@@ -93,6 +99,7 @@ class _Planner:
                 members=np.array(key),
                 coefficients=fit.coefficients[None],
                 biases=fit.biases[None],
+                hedge=None,
             )
             self._fitted[key] = blend, _stage(self._allowance, blend)
         return self._fitted[key]
