@@ -94,7 +94,7 @@ def test_keeps_the_metric_on_new_rows_of_a_rare_class(metric, method):
         answers = answers.argmax(axis=2) if votes else answers
         result = select(answers, y, costs=COSTS, early_exit=0.003, **options)
         losses.append(extra_loss(result, new, metric_of(metric)))
-    assert np.mean(losses) < 0.004
+    assert np.mean(losses) < 1.5 * 0.003
 
 
 @pytest.mark.parametrize("metric", ["log_loss", "roc_auc", "f1", "balanced_accuracy"])

@@ -5,11 +5,10 @@ whole pool, are also those of a study.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers, are_codes, as_codes
@@ -34,7 +33,8 @@ def plain_ensemble(votes: Array, rows: MemberAnswers, options: Options) -> Combi
     combiner = (vote if is_vote else mean)(votes, rows.n_classes)
     if is_vote and options.decision is None:
         return combiner
-    return with_decision(combiner, rows, options.metric, options.decision, strict=False)
+    decision = options.decision and options.decision.best_effort()
+    return with_decision(combiner, rows, options.metric, decision)
 
 
 def best_member(rows: MemberAnswers, options: Options) -> Combiner:
@@ -50,20 +50,6 @@ def best_member(rows: MemberAnswers, options: Options) -> Combiner:
 def _member_losses(rows: MemberAnswers, metric: Metric) -> Array:
     alone = mean([1], rows.n_classes)
     return np.array([alone.loss(rows.of_members([at]), metric) for at in range(rows.n_members)])
-
-
-def candidate_scores(selection: Selection, rows: MemberAnswers, metric: Metric) -> pd.DataFrame:
-    """Each candidate's accuracy, ambiguity and loss on some rows; the chosen one as it ships."""
-    chosen = int(selection.candidates["chosen"].argmax())
-    if selection.method == "blend" or selection.combiner.class_weights is not None:
-        table = pd.DataFrame([scores_of(each, rows, metric) for each in selection.combiners])
-    else:  # the same, for many votes or means at once
-        from coterie.selection.searched import scorer_for  # its kernels are slow to load
-
-        scores = scorer_for(rows.with_unit_weights(), metric).score(selection.ensembles)
-        table = pd.DataFrame(scores._asdict()).drop(columns="cardinality")
-    table.loc[chosen] = scores_of(selection.combiner, rows, metric)
-    return table
 
 
 def scores_of(combiner: Combiner, rows: MemberAnswers, metric: Metric) -> dict[str, float]:
@@ -200,7 +186,7 @@ class Assessment:
         self.tested = Tested.of(self.selection.combiner, self.test_rows)
 
         both = choice_rows, self.test_rows
-        losses = [candidate_scores(self.selection, rows, self.metric)["loss"] for rows in both]
+        losses = [self.selection.scores_on(rows)["loss"] for rows in both]
         self.front = [
             self._entry(np.flatnonzero(votes), votes[votes > 0], *pair)
             for votes, *pair in zip(self.selection.ensembles, *losses, strict=True)
@@ -240,8 +226,11 @@ class Assessment:
     def _choose(self, indices: Array, validation: MemberAnswers | None = None) -> Selection:
         rows = self.rows if len(indices) == len(self.rows) else self.rows[indices]
         splitter = self._splitter.subset(indices)
+        options = self.options
+        if options.decision and self.is_cross_validated and rows is not self.rows:
+            options = replace(options, decision=options.decision.best_effort())
         return choose(
-            rows, self.layout, splitter, self.options, costs=self._costs, validation=validation
+            rows, self.layout, splitter, options, costs=self._costs, validation=validation
         )
 
     def _baselines(self, rows: MemberAnswers) -> tuple[Combiner, Combiner]:

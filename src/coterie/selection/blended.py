@@ -68,11 +68,17 @@ class Blended(Selection):
         steps = [self._steps[at] for at in self._front]
         if task.validation is None:
             validated = self._cross_validated(steps)
+            if self.combiner is not self.whole:
+                # The folds have no early exit, so they are charged what it costs on all rows.
+                shipped, whole = self._scores([self.combiner, self.whole], task.rows).to_numpy()
+                validated.loc[self._chosen_index] += shipped - whole
         else:
-            validated = self._scores(self.combiners, task.validation)
-        on = task.rows, task.rows if task.validation is None else task.validation
-        found = self.history.iloc[self._front].reset_index(drop=True)
-        return self._table(found, validated, self.combiners.index(self.whole), on)
+            validated = self.scores_on(task.validation)
+        return self._table(self.scores_on(task.rows), validated)
+
+    @property
+    def _chosen_index(self) -> int:
+        return self.combiners.index(self.whole)
 
     @cached_property
     def ensembles(self) -> Array:
@@ -119,7 +125,9 @@ class Blended(Selection):
         rows = blender.sample if is_searched else blender.rows
         if task.decision and blender is not self._blender and not rows.class_totals.all():
             return blend  # a fold that lacks a class can't set a threshold
-        return with_decision(blend, rows, task.metric, task.decision, strict=False)
+        return with_decision(
+            blend, rows, task.metric, task.decision and task.decision.best_effort()
+        )
 
     def _better_single(self, staged: Blend) -> tuple[Fit, _Step] | None:
         """One member that is better than the blend with early exit and no dearer, if there is one.

@@ -356,10 +356,9 @@ class Vote(Tally):
 
     def totals(self, asked: Array, answer: Answer) -> Array:
         """The same sum from class codes, which is much quicker than from one-hot answers."""
-        ballots = map(answer, asked.tolist())
-        first = next(ballots)
+        first = answer(int(asked[0]))
         n_rows = len(first)
-        ballots = chain([first], ballots)
+        ballots = chain([first], map(answer, asked[1:].tolist()))
         totals = np.zeros(n_rows * self.n_classes)
         first_cells = np.arange(0, totals.size, self.n_classes)
         step = _BALLOTS_AT_ONCE // (n_rows + 1) + 1

@@ -6,7 +6,7 @@ it to the combiner as a weight for each class. The probabilities stay as they ar
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
@@ -20,6 +20,8 @@ from coterie.selection.blending.likelihood import Likelihood
 from coterie.selection.combiners import TINY, Blend, Combiner, softmax
 
 AnyCombiner = TypeVar("AnyCombiner", bound=Combiner)
+
+SETTINGS = ("miss_cost", "min_precision", "min_recall")
 
 _STEP = 0.2  # between the shifts tried, in log odds
 _REACH = 3.0  # beyond the shift that would balance the classes
@@ -50,11 +52,14 @@ class Decision:
         Flag as many rows as possible, while at least this share of them are truly positive.
     min_recall : float, optional
         Flag as few rows as possible, while at least this share of the positives are found.
+    strict : bool
+        Whether a precision that can't be reached is an error. See `best_effort`.
     """
 
     miss_cost: float | None = None
     min_precision: float | None = None
     min_recall: float | None = None
+    strict: bool = True
 
     def __post_init__(self) -> None:
         given = self.as_dict()
@@ -72,7 +77,14 @@ class Decision:
 
     def as_dict(self) -> dict[str, float]:
         """The one setting that is given, as `decision_of` takes it."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {name: value for name in SETTINGS if (value := getattr(self, name)) is not None}
+
+    def best_effort(self) -> "Decision":
+        """A copy that settles for the best precision that can be reached.
+
+        That suits the other models in a comparison, and a choice that is repeated on fewer rows.
+        """
+        return replace(self, strict=False)
 
     def metrics(self, positive: int) -> list[Metric]:
         """What the user cares about: the cost per row, or else precision and recall."""
@@ -113,9 +125,8 @@ def decision_of(decision: Any, n_classes: int = 2) -> Decision | None:
     if decision is None:
         return None
     if isinstance(decision, Mapping):
-        names = [setting.name for setting in fields(Decision)]
-        if unknown := [name for name in decision if name not in names]:
-            raise ValueError(f"unknown decision {unknown[0]!r}; choose from {', '.join(names)}")
+        if unknown := [name for name in decision if name not in SETTINGS]:
+            raise ValueError(f"unknown decision {unknown[0]!r}; choose from {', '.join(SETTINGS)}")
         if decision and all(value is None for value in decision.values()):
             return None
         decision = Decision(**decision)
@@ -137,8 +148,6 @@ def with_decision(
     rows: MemberAnswers,
     metric: Metric,
     decision: Decision | None = None,
-    *,
-    strict: bool = True,
 ) -> AnyCombiner:
     """The combiner with the class weights that the decision needs, or else the metric.
 
@@ -151,15 +160,13 @@ def with_decision(
     metric : Metric
         It also says which of two classes is the positive one.
     decision : Decision, optional
-    strict : bool
-        Whether a precision that can't be reached is an error. If not, the best that can be
-        reached is taken, which suits the other models in a comparison.
+        It overrules the metric's threshold.
     """
     if not needs_decision(metric, decision):
         return combiner
     probabilities = combiner.apply(rows.answers)
     calibrated = isinstance(combiner, Blend)
-    weights = class_weights_for(probabilities, rows, metric, decision, calibrated, strict)
+    weights = class_weights_for(probabilities, rows, metric, decision, calibrated)
     return replace(combiner, class_weights=weights)
 
 
@@ -169,14 +176,13 @@ def class_weights_for(
     metric: Metric,
     decision: Decision | None,
     calibrated: bool,
-    strict: bool = True,
 ) -> Array:
     """The weights for an ensemble's (rows, classes) probabilities. The greatest is 1."""
     rows = replace(rows, answers=probabilities[:, None]).with_unit_weights()
     if decision is not None and not rows.class_totals.all():
         raise ValueError("a decision needs held-out rows of both classes")
     if decision is not None and decision.miss_cost is None:
-        threshold = _required_threshold(rows, metric.positive, decision, strict)
+        threshold = _required_threshold(rows, metric.positive, decision)
         weights = np.where(np.arange(2) == metric.positive, 1 - threshold, threshold)
         return weights / weights.max()
 
@@ -283,9 +289,7 @@ def _line_search(
     return np.zeros_like(direction)
 
 
-def _required_threshold(
-    rows: MemberAnswers, positive: int, decision: Decision, strict: bool
-) -> float:
+def _required_threshold(rows: MemberAnswers, positive: int, decision: Decision) -> float:
     """The threshold at which a lower confidence bound of the precision or recall is enough."""
     order = np.argsort(-rows.answers[:, 0, positive], kind="stable")
     rows = rows[order]
@@ -314,7 +318,7 @@ def _required_threshold(
     top = slice(max(is_positive.sum(), _MIN_FLAGGED))
     bounds = _lower_bound(found / flagged, sizes / _design_effect(rows[top], is_positive[top]))
     bounds[ends + 1 < min(_MIN_FLAGGED, is_positive.sum())] = 0
-    if strict and bounds.max() < decision.min_precision:
+    if decision.strict and bounds.max() < decision.min_precision:
         raise UnreachablePrecision(
             f"min_precision={decision.min_precision:g} can't be reached: the best precision that "
             f"the held-out rows support is {np.floor(1000 * bounds.max()) / 1000:g}"

@@ -1,4 +1,8 @@
-"""Users' predictions, in any of their forms, as one array of answers."""
+"""Users' predictions, in any of their forms, as one array of answers.
+
+Predictions come as arrays, tables or mappings, and hold labels or probabilities. `layout_of` works
+out once which they are, and the `Layout` then reads all rows, old and new, in the same way.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,6 +31,10 @@ class Layout:
     ----------
     names : list
         The members' names; their positions, unless `named`.
+    named : bool
+        Whether the user named the members.
+    classes : array
+        The label of each class code.
     give_labels : (members,) booleans
         False for the members that give probabilities.
     """
@@ -135,15 +143,15 @@ def layout_of(sets: Sequence[tuple[Any, Any]], classes: Any) -> Layout:
         if not np.isin(voted, encode_labels(sets[0][1])[0]).any():
             raise ValueError("the predictions and y have no label in common")
         others = [] if classes is None else [classes]
-        for own, _ in sets[1:]:
-            others += own.values() if isinstance(own, Mapping) else [own]
+        for more, _ in sets[1:]:
+            others += more.values() if isinstance(more, Mapping) else [more]
         classes, _ = encode_labels(found, voted, *others)
     else:
         classes = _columns(found, classes, [table.shape[2] for table in tables if table.ndim == 3])
         # Beside probabilities, a tree's 0.0 and 1.0 are some too: on new rows it may give 0.4.
         labels = [
-            own and not (len(classes) == 2 and table.dtype.kind == "f" and only_votes(table))
-            for own, table in zip(labels, tables, strict=True)
+            is_labels and not (len(classes) == 2 and table.dtype.kind == "f" and only_votes(table))
+            for is_labels, table in zip(labels, tables, strict=True)
         ]
     give_labels = np.resize(labels, n_members)
     return Layout(names or list(range(n_members)), names is not None, classes, give_labels)
@@ -162,9 +170,9 @@ def _names(predictions: Any) -> list[Any] | None:
 def _require_one_order(columns: Mapping[Any, Any]) -> None:
     """Rows pair by position, which pandas indexes may show to be wrong."""
     indexes = {
-        name: own.index
-        for name, own in columns.items()
-        if isinstance(own, pd.Series | pd.DataFrame)
+        name: column.index
+        for name, column in columns.items()
+        if isinstance(column, pd.Series | pd.DataFrame)
     }
     for (first, one), (second, other) in pairwise(indexes.items()):
         if len(one) == len(other) and not one.equals(other) and one.isin(other).all():

@@ -1,7 +1,11 @@
-"""What `select` returns."""
+"""`Selection`, which `select` returns: an ensemble that predicts, and the record of its choice.
+
+`blended` and `searched` each fill it in for their methods. They score ensembles with the helpers
+here, so that every score counts the labels that an ensemble decides on.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -156,6 +160,13 @@ class Selection(ABC):
         asked[:, self.support] = self.combiner.asked(ask, n_rows)
         return asked
 
+    def scores_on(self, rows: MemberAnswers) -> pd.DataFrame:
+        """Each candidate's `accuracy`, `ambiguity` and `loss`; the chosen one's with early exit."""
+        scores = self._candidate_scores(rows)
+        if self.combiner is not self.whole:
+            scores.loc[self._chosen_index] = self._scores([self.combiner], rows).loc[0]
+        return scores
+
     @cached_property
     def early_exit(self) -> EarlyExit | None:
         task, rows = self._task, self._task.rows
@@ -217,6 +228,14 @@ class Selection(ABC):
             )
         return "\n".join(lines)
 
+    @property
+    @abstractmethod
+    def _chosen_index(self) -> int:
+        """The chosen ensemble's place among the candidates."""
+
+    def _candidate_scores(self, rows: MemberAnswers) -> pd.DataFrame:
+        return self._scores(self.combiners, rows)
+
     @abstractmethod
     def _gains(self) -> Mapping[int, float]:
         """By position in the pool: how much the loss would rise without each member."""
@@ -229,19 +248,9 @@ class Selection(ABC):
         outcomes = (outcome_of(combiner, rows) for combiner in combiners)
         return scores_of(outcomes, rows, self._task.metric)
 
-    def _table(
-        self, found: pd.DataFrame, validated: pd.DataFrame, chosen: int, on: Sequence[MemberAnswers]
-    ) -> pd.DataFrame:
-        """The candidates, from their scores on two sets of rows.
-
-        The chosen one's scores get the cost of early exit, as measured `on` two sets of rows.
-        """
-        found, validated, ensembles = found.copy(), validated.copy(), self.ensembles
-        if self.combiner is not self.whole:
-            for scores, rows in zip((found, validated), on, strict=True):
-                pair = self._scores([self.combiner, self.whole], rows)
-                for column in ("accuracy", "loss"):
-                    scores.loc[chosen, column] += pair[column][0] - pair[column][1]
+    def _table(self, found: pd.DataFrame, validated: pd.DataFrame) -> pd.DataFrame:
+        """The candidates, from their scores on two sets of rows."""
+        ensembles = self.ensembles
         names = self._task.layout.names
         table = pd.DataFrame(
             {
@@ -252,7 +261,7 @@ class Selection(ABC):
                 "ambiguity": found.ambiguity,
                 "validation_accuracy": validated.accuracy,
                 "validation_ambiguity": validated.ambiguity,
-                "chosen": np.arange(len(ensembles)) == chosen,
+                "chosen": np.arange(len(ensembles)) == self._chosen_index,
                 "loss": found.loss,
                 "validation_loss": validated.loss,
             }

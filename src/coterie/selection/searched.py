@@ -80,21 +80,13 @@ class Searched(Selection):
                 chosen, ensembles = single, _distinct(np.vstack([ensembles, single]))
                 tally = whole = self._tally(single)
         self._ensembles = ensembles
-        self._chosen = int((ensembles == chosen).all(axis=1).argmax())
-        self._choice_scorer = check.scorer
+        self._chosen = chosen
+        self._scorers = [(sets[0], problem.scorer), (sets[1], check.scorer)]
         super().__init__(method, task, tally, whole)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
-        sets = self._search_rows, self._choice_rows
-        if self._has_thresholds:
-            found, validated = (self._scores(self.combiners, rows) for rows in sets)
-        else:
-            found, validated = (
-                pd.DataFrame(scorer.score(self.ensembles)._asdict())
-                for scorer in (self._problem.scorer, self._choice_scorer)
-            )
-        table = self._table(found, validated, self._chosen, sets)
+        table = self._table(self.scores_on(self._search_rows), self.scores_on(self._choice_rows))
         if self._problem.objective == "cost":
             table["cost"] = self._task.budget.cost(self.ensembles)
         return table
@@ -111,6 +103,18 @@ class Searched(Selection):
     def history(self) -> pd.DataFrame:
         return self._problem.history()
 
+    @property
+    def _chosen_index(self) -> int:
+        return int((self.ensembles == self._chosen).all(axis=1).argmax())
+
+    def _candidate_scores(self, rows: MemberAnswers) -> pd.DataFrame:
+        """Without thresholds, a scorer's kernels give the same for many ensembles at once."""
+        if self._has_thresholds:
+            return super()._candidate_scores(rows)
+        scorer = next((scorer for known, scorer in self._scorers if known is rows), None)
+        scorer = scorer or scorer_for(rows.with_unit_weights(), self._task.metric)
+        return pd.DataFrame(scorer.score(self.ensembles)._asdict()).drop(columns="cardinality")
+
     def _tally(self, votes: Array, strict: bool = False) -> Tally:
         task = self._task
         tally = (vote if are_codes(task.rows.answers) else mean)(votes, task.rows.n_classes)
@@ -119,7 +123,8 @@ class Searched(Selection):
         # The search rows flatter an ensemble's precision and recall, which must hold on new rows.
         is_requirement = task.decision is not None and task.decision.miss_cost is None
         rows = self._choice_rows if is_requirement else self._search_rows
-        return with_decision(tally, rows, task.metric, task.decision, strict=strict)
+        decision = task.decision if strict else task.decision and task.decision.best_effort()
+        return with_decision(tally, rows, task.metric, decision)
 
     def _better_single(self, staged: Tally) -> Array | None:
         """The votes of one member that is better than `staged` and no dearer, if there is one."""
@@ -143,7 +148,7 @@ class Searched(Selection):
     def _gains(self) -> Mapping[int, float]:
         """Without its only member, an ensemble knows the classes' shares."""
         rows, metric = self._search_rows, self._task.metric
-        votes = self.ensembles[self._chosen]
+        votes = self.ensembles[self._chosen_index]
         members = np.flatnonzero(votes)
         others = votes * (members[:, None] != np.arange(len(votes)))
         ensembles = np.vstack([votes, others]) if len(members) > 1 else votes[None]

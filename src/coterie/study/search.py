@@ -11,7 +11,6 @@ from coterie.core.metrics import Metric
 from coterie.core.parallel import Map
 from coterie.core.splits import Splitter
 from coterie.members.latency import LatencyLimit
-from coterie.selection.assessment import candidate_scores
 from coterie.selection.layout import Layout
 from coterie.selection.result import Selection
 from coterie.selection.searches import METHODS, split_name
@@ -118,7 +117,7 @@ def _candidates(selection: Selection, predictions: ScoredSets, metric: Metric) -
     found = selection.candidates
     table = found[["chosen", "cardinality"]]
     for name, rows in predictions.sets.items():
-        scores = candidate_scores(selection, rows, metric)
+        scores = selection.scores_on(rows)
         table = table.assign(**measures_by_name(name, scores, metric))
     table = table.join(found.filter(["loss", "validation_loss", "cost"]))
     table["members"] = [

@@ -24,6 +24,7 @@ _CAUTION = 3.0  # times the fitted tail's scale, which few rows understate
 _USABLE = 0.5
 _USABLE_FOR_MEANS = 0.9
 _SAFELY_ABOVE = 1 + 1e-9  # so that rounding lets no row with an equal lead through
+_PRESUMED_ROWS = 4  # how many changed labels the presumed cost of one counts for
 _LEVELS = 31  # how many wider gaps are considered for a metric
 _CELLS = 400_000  # simulated rows x classes
 _QUICK_CELLS = 10_000
@@ -139,8 +140,9 @@ class Allowance:
         if of_labels := [at for at, m in enumerate(self._metrics) if not m.needs_probabilities]:
             # Of a rare class, each changed label costs the metric many times its share of rows.
             count, start, _ = _tail(np.sort(needs)[::-1], _TAIL_ROWS)
-            loss = extra_losses(start)[0, of_labels].max(initial=0) + self._presumed_loss
-            share /= max(1, len(self.rows) * loss / (count + 1) / _USABLE)
+            loss = extra_losses(start)[0, of_labels].max(initial=0)
+            per_label = (loss + _PRESUMED_ROWS * self._presumed_loss) / (count + _PRESUMED_ROWS)
+            share /= max(1, len(self.rows) * per_label / _USABLE)
         least = self._multiple_for_labels(needs, share, rough)
         if is_enough(least):
             return shape * least

@@ -64,6 +64,10 @@ def _stages(
     """An order flatters the rows that it was found on, so each half is asked in the other's."""
     rows = allowance.rows
     ask = tally.asking(rows.answers, tally.members)
+
+    def answer(half: slice, at: int) -> Array:
+        return ask(at, half)
+
     turns = [
         (half, np.split(_order(agrees[other], tally.votes, costs), stops))
         for half, other in permutations((slice(0, None, 2), slice(1, None, 2)))
@@ -71,7 +75,7 @@ def _stages(
     totals, stages = np.zeros((len(rows), rows.n_classes)), []
     for stage in range(len(stops)):
         for half, asked in turns:
-            totals[half] += tally.totals(asked[stage], partial(ask, rows=half))
+            totals[half] += tally.totals(asked[stage], partial(answer, half))
         stages.append(allowance.stage(tally, totals))
     return stages
 
