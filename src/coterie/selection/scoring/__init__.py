@@ -1,4 +1,9 @@
-"""The names of the measures of diversity, apart from the kernels that compute them."""
+"""Scores many candidate ensembles at once, which is where a search spends its time.
+
+`scorer` says what a search can ask. `votes` answers for members that give labels, with its kernel
+in `tally`, and `averages` for members that give probabilities. `diversity` measures how unlike the
+members are. Its measures are listed here, so that naming one doesn't load any kernel.
+"""
 
 # Each measure's least diverse value. A member alone gets it.
 LEAST_DIVERSE = {

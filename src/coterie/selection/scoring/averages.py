@@ -1,5 +1,12 @@
-"""Ensembles that average probabilities."""
+"""Scores ensembles that average their members' probabilities.
 
+A member's answer for one sample and class is packed into one integer, a *cell*: the probability
+in fixed point in the high bits, and in the low bits a 1 if that class is the member's most
+probable. Adding cells adds up the probabilities and counts the votes at once. The sums are exact,
+so one ensemble's can be updated into the next one's by adding and removing the members that differ.
+"""
+
+import math
 from functools import cached_property
 from typing import Any
 
@@ -12,20 +19,30 @@ from coterie.core.labels import CODE
 from coterie.core.metrics import LOG_LOSS, LOG_LOSS_FLOOR
 from coterie.selection.scoring.scorer import MAX_VOTES, Scorer
 
-# A cell holds a probability in fixed point above a vote count. Its sums are exact, so one
-# ensemble's totals can be updated into the next one's.
-_ONE, _VOTE_BITS = 2**32, MAX_VOTES.bit_length()
-_BLOCK = 64
+_FIXED_POINT_ONE = 2**32
+_VOTE_BITS = MAX_VOTES.bit_length()  # so MAX_VOTES is also the mask of a cell's low bits
+_BLOCK = 64  # samples whose cells are added together
+_VALUES_PER_CHUNK = 2**21  # bounds the memory of a matrix product
 
 
 class Averages(Scorer):
     """Scores ensembles by the mean of (samples, members, classes) probabilities.
 
-    `truth` holds class positions. Ambiguity is the share of members whose own most probable class
-    is not the ensemble's.
+    Ambiguity is the fraction of members whose most probable class is not the ensemble's.
+
+    Parameters
+    ----------
+    probabilities : array of shape (samples, members, classes)
+        Each member's probabilities.
+    truth : array of shape (samples,)
+        The true classes, as positions along the last axis of `probabilities`.
+    metric : str or scorer
+        What the scores' `loss` measures.
+    sample_weight : array of shape (samples,), optional
+        How much each sample counts in the accuracy and the loss.
     """
 
-    _thread_worth = 2**23
+    _VOTES_PER_THREAD = 2**23
 
     def __init__(
         self,
@@ -35,50 +52,62 @@ class Averages(Scorer):
         metric: Any = "accuracy",
         sample_weight: Array | None = None,
     ) -> None:
-        self.probabilities = shares = np.ascontiguousarray(probabilities, float)
-        codes, valid = _most_probable(shares)
-        if not valid:
+        self.probabilities = np.ascontiguousarray(probabilities, float)
+        codes, are_valid = _most_probable(self.probabilities)
+        if not are_valid:
             raise ValueError("probabilities must lie between 0 and 1, with no missing values")
         super().__init__(codes, truth, metric, sample_weight)
+
         # Where every member prefers one class, so does every mean.
-        agreed = (self.codes == self.codes[:, :1]).all(axis=1)
-        self._settled = self.worth[agreed & (self.codes[:, 0] == truth)], agreed.sum()
-        self._open = np.flatnonzero(~agreed)
+        is_unanimous = (self.codes == self.codes[:, :1]).all(axis=1)
+        self._n_unanimous = is_unanimous.sum()
+        self._certain_gains = self.gains[is_unanimous & (self.codes[:, 0] == truth)]
+        self._contested = np.flatnonzero(~is_unanimous)
+
         # Cells are (blocks, members and a blank one, classes x samples in a block).
-        blocks = -(-len(self._open) // _BLOCK)
-        self._cells = np.zeros((blocks, self.n_members + 1, shares.shape[2] * _BLOCK), np.int64)
-        self._packed = np.zeros(self.n_members, bool)
+        n_blocks = math.ceil(len(self._contested) / _BLOCK)
+        n_classes = self.probabilities.shape[2]
+        self._cells = np.zeros((n_blocks, self.n_members + 1, n_classes * _BLOCK), np.int64)
+        self._is_packed = np.zeros(self.n_members, bool)
 
     def _outcomes(self, ensembles: Array, *, weighted: bool) -> Array:
         # Members are packed on first use: scoring a few candidates touches few of them.
-        new = np.flatnonzero(ensembles.any(axis=0) & ~self._packed)
-        inputs = self.probabilities, self.codes, self._open
-        grain = 2**18 // self.probabilities[:, 0].size + 1
-        in_threads(lambda part: _pack(*inputs, new[part], self._cells), len(new), grain=grain)
-        self._packed[new] = True
+        unpacked = np.flatnonzero(ensembles.any(axis=0) & ~self._is_packed)
+
+        def pack(part: slice) -> None:
+            _pack(self.probabilities, self.codes, self._contested, unpacked[part], self._cells)
+
+        in_threads(pack, len(unpacked), grain=2**18 // self.probabilities[:, 0].size + 1)
+        self._is_packed[unpacked] = True
         return super()._outcomes(ensembles, weighted=weighted)
 
     def _tally(self, ensembles: Array, weighted: bool, results: Array) -> None:
-        right, agreed = self._settled
-        worth = self.worth[self._open] if weighted else np.ones(len(self._open), np.int64)
-        results[:, 0] = right.sum() if weighted else len(right)
-        results[:, 1] = agreed * ensembles.sum(axis=1, dtype=np.int64)
-        _tally(self._cells, self.truth[self._open], worth, ensembles, results)
+        if weighted:
+            results[:, 0] = self._certain_gains.sum()
+            gains = self.gains[self._contested]
+        else:
+            results[:, 0] = len(self._certain_gains)
+            gains = np.ones(len(self._contested), np.int64)
+        results[:, 1] = self._n_unanimous * ensembles.sum(axis=1, dtype=np.int64)
+        _tally_contested(self._cells, self.truth[self._contested], gains, ensembles, results)
 
     def _loss(self, ensembles: Array, accuracy: Array) -> Array:
         if self.metric.name != LOG_LOSS.name:
             return super()._loss(ensembles, accuracy)
-        losses, step = np.empty(len(ensembles)), 2**21 // self.n_samples + 1
-        for start in range(0, len(ensembles), step):
-            weights = ensembles[start : start + step].astype(float)
-            means = weights @ self._chances / weights.sum(axis=1, keepdims=True)
-            losses[start : start + step] = self._log_losses(means)
+        losses = np.empty(len(ensembles))
+        chunk_size = _VALUES_PER_CHUNK // self.n_samples + 1
+        for start in range(0, len(ensembles), chunk_size):
+            chunk = slice(start, start + chunk_size)
+            weights = ensembles[chunk].astype(float)
+            means = weights @ self._likelihoods / weights.sum(axis=1, keepdims=True)
+            losses[chunk] = self._log_losses(means)
         return losses
 
-    def _log_losses(self, chances: Array) -> Array:
-        return -np.average(np.log(chances.clip(LOG_LOSS_FLOOR)), axis=1, weights=self.weights)
+    def _log_losses(self, likelihoods: Array) -> Array:
+        """The log loss of each row of (ensembles, samples) probabilities of the true class."""
+        return -np.average(np.log(likelihoods.clip(LOG_LOSS_FLOOR)), axis=1, weights=self.weights)
 
-    def shares(self, votes: Array) -> Array:
+    def combine(self, votes: Array) -> Array:
         totals = np.zeros_like(self._by_member[0])
         for member in np.flatnonzero(votes):
             totals += votes[member] * self._by_member[member]
@@ -86,113 +115,137 @@ class Averages(Scorer):
 
     def smooth_losses(self, mask: Array, step: int) -> Array:
         """The Brier score of the mean; or the log loss, if that is the metric."""
+        new_size = mask.sum() + step
         if self.metric.name == LOG_LOSS.name:
-            means = (mask @ self._chances + step * self._chances) / (mask.sum() + step)
-            return self._log_losses(means)
-        shared = self._error_products @ mask
-        total = shared @ mask + 2 * step * shared + self._error_products.diagonal()
-        return total / (mask.sum() + step) ** 2
+            totals = mask @ self._likelihoods + step * self._likelihoods
+            return self._log_losses(totals / new_size)
+        # The expansion of (w + step e) G (w + step e), for each member's unit vector e.
+        cross_terms = self._error_products @ mask
+        totals = cross_terms @ mask + 2 * step * cross_terms + self._error_products.diagonal()
+        return totals / new_size**2
 
     @cached_property
     def _by_member(self) -> Array:
+        """The probabilities as (members, samples, classes)."""
         return self.probabilities.swapaxes(0, 1).copy()
 
     @cached_property
-    def _chances(self) -> Array:
+    def _likelihoods(self) -> Array:
         """(members, samples) probabilities of the true class."""
         return self.probabilities[np.arange(self.n_samples), :, self.truth].T.copy()
 
     @cached_property
     def _error_products(self) -> Array:
-        """The matrix G for which w G w is the Brier score of the blend w."""
+        """The matrix G for which w G w is the Brier score of the mean with the weights w."""
         products = np.zeros((self.n_members, self.n_members))
-        roots, step = np.sqrt(self.importance), 2**21 // self.probabilities[0].size + 1
-        for start in range(0, self.n_samples, step):
-            rows = slice(start, start + step)
-            errors = self.probabilities[rows].swapaxes(0, 1).copy()
-            errors[:, np.arange(errors.shape[1]), self.truth[rows]] -= 1
-            flat = (errors * roots[rows, None]).reshape(self.n_members, -1)
-            products += flat @ flat.T
+        root_importance = np.sqrt(self.importance)
+        chunk_size = _VALUES_PER_CHUNK // self.probabilities[0].size + 1
+        for start in range(0, self.n_samples, chunk_size):
+            chunk = slice(start, start + chunk_size)
+            errors = self.probabilities[chunk].swapaxes(0, 1).copy()
+            errors[:, np.arange(errors.shape[1]), self.truth[chunk]] -= 1
+            weighted_errors = (errors * root_importance[chunk, None]).reshape(self.n_members, -1)
+            products += weighted_errors @ weighted_errors.T
         return products
 
 
 @kernel
-def _most_probable(shares: Array) -> tuple[Array, bool]:
-    """Each member's class, and whether all the values are probabilities."""
-    codes, valid = np.zeros(shares.shape[:2], CODE), True
-    for sample in range(len(shares)):
-        for member in range(shares.shape[1]):
-            best, most = 0, -1.0
-            for code in range(shares.shape[2]):
-                share = shares[sample, member, code]
-                valid &= (share >= 0) & (share <= 1 + 1e-6)
-                best, most = code if share > most else best, max(most, share)
-            codes[sample, member] = best
-    return codes, valid
+def _most_probable(probabilities: Array) -> tuple[Array, bool]:
+    """Each member's most probable class, and whether all the values are probabilities."""
+    codes = np.zeros(probabilities.shape[:2], CODE)
+    are_valid = True
+    for sample in range(len(probabilities)):
+        for member in range(probabilities.shape[1]):
+            best_code = 0
+            highest = -1.0
+            for code in range(probabilities.shape[2]):
+                probability = probabilities[sample, member, code]
+                are_valid &= (probability >= 0) & (probability <= 1 + 1e-6)
+                best_code = code if probability > highest else best_code
+                highest = max(highest, probability)
+            codes[sample, member] = best_code
+    return codes, are_valid
 
 
 @kernel
-def _pack(shares: Array, codes: Array, samples: Array, members: Array, cells: Array) -> None:
+def _pack(probabilities: Array, codes: Array, samples: Array, members: Array, cells: Array) -> None:
+    """Write the cells of the given samples and members."""
     for block in range(len(cells)):
         for member in members:
-            own = cells[block, member]
+            member_cells = cells[block, member]
             for lane, sample in enumerate(samples[block * _BLOCK : (block + 1) * _BLOCK]):
-                for code in range(shares.shape[2]):
-                    fixed = np.int64(shares[sample, member, code] * _ONE + 0.5)
-                    own[code * _BLOCK + lane] = fixed << _VOTE_BITS
-                own[codes[sample, member] * _BLOCK + lane] += 1
+                for code in range(probabilities.shape[2]):
+                    fixed = np.int64(probabilities[sample, member, code] * _FIXED_POINT_ONE + 0.5)
+                    member_cells[code * _BLOCK + lane] = fixed << _VOTE_BITS
+                member_cells[codes[sample, member] * _BLOCK + lane] += 1
 
 
 @kernel
-def _steps(ensembles: Array) -> tuple[Array, Array, Array]:
-    """Each ensemble as (add, remove) pairs of members, from the one before or else afresh."""
+def _plan_steps(ensembles: Array) -> tuple[Array, Array, Array]:
+    """How to reach each ensemble's sums from the one before, or from zero if that is shorter.
+
+    Returns the steps, each a member to add and one to remove (either may be the blank one); where
+    each ensemble's steps begin; and whether it starts from zero.
+    """
     n_members = ensembles.shape[1]
     steps = np.full((int(ensembles.sum()), 2), n_members, np.int16)
-    starts, afresh = np.zeros(len(ensembles) + 1, np.int64), np.ones(len(ensembles), np.bool_)
-    before = np.zeros(n_members, np.int64)
+    starts = np.zeros(len(ensembles) + 1, np.int64)
+    from_zero = np.ones(len(ensembles), np.bool_)
+    previous = np.zeros(n_members, np.int64)
     for ensemble in range(len(ensembles)):
-        votes, size, removed = ensembles[ensemble], 0, 0
+        votes = ensembles[ensemble]
+        n_votes = n_removed = 0
         for member in range(n_members):
-            size, removed = size + votes[member], removed + max(before[member] - votes[member], 0)
-        afresh[ensemble] = ensemble == 0 or removed >= size
-        adding = removing = starts[ensemble]
+            n_votes += votes[member]
+            n_removed += max(previous[member] - votes[member], 0)
+        from_zero[ensemble] = ensemble == 0 or n_removed >= n_votes
+        next_addition = next_removal = starts[ensemble]
         for member in range(n_members):
-            change = votes[member] - (0 if afresh[ensemble] else before[member])
+            change = votes[member] - (0 if from_zero[ensemble] else previous[member])
             for _ in range(change):
-                steps[adding, 0], adding = member, adding + 1
+                steps[next_addition, 0] = member
+                next_addition += 1
             for _ in range(-change):
-                steps[removing, 1], removing = member, removing + 1
-            before[member] = votes[member]
-        starts[ensemble + 1] = max(adding, removing)
-    return steps, starts, afresh
+                steps[next_removal, 1] = member
+                next_removal += 1
+            previous[member] = votes[member]
+        starts[ensemble + 1] = max(next_addition, next_removal)
+    return steps, starts, from_zero
 
 
 @kernel
-def _tally(cells: Array, truth: Array, worth: Array, ensembles: Array, results: Array) -> None:
-    steps, starts, afresh = _steps(ensembles)
-    width = cells.shape[2]
-    totals = np.zeros(width, np.int64)
+def _tally_contested(
+    cells: Array, truth: Array, gains: Array, ensembles: Array, results: Array
+) -> None:
+    """Add to `results` what each ensemble gains, and the votes that agree with its decisions."""
+    steps, starts, from_zero = _plan_steps(ensembles)
+    n_cells = cells.shape[2]
+    totals = np.zeros(n_cells, np.int64)
     best, winner = np.zeros(_BLOCK, np.int64), np.zeros(_BLOCK, np.int64)
     for block in range(len(cells)):
-        own_truth, own_worth = truth[block * _BLOCK :], worth[block * _BLOCK :]
+        block_truth, block_gains = truth[block * _BLOCK :], gains[block * _BLOCK :]
         for ensemble in range(len(ensembles)):
-            if afresh[ensemble]:
+            if from_zero[ensemble]:
                 totals[:] = 0
             for step in range(starts[ensemble], starts[ensemble + 1]):
                 added, removed = cells[block, steps[step, 0]], cells[block, steps[step, 1]]
-                for at in range(width):
-                    totals[at] += added[at] - removed[at]
+                for cell in range(n_cells):
+                    totals[cell] += added[cell] - removed[cell]
+
             for lane in range(_BLOCK):
-                best[lane], winner[lane] = totals[lane], 0
-            for code in range(1, width // _BLOCK):
-                line = totals[code * _BLOCK :]
+                best[lane] = totals[lane]
+                winner[lane] = 0
+            for code in range(1, n_cells // _BLOCK):
+                class_totals = totals[code * _BLOCK :]
                 for lane in range(_BLOCK):
-                    ahead = line[lane] > (best[lane] | MAX_VOTES)
-                    best[lane] = line[lane] if ahead else best[lane]
-                    winner[lane] = code if ahead else winner[lane]
-            won = agreeing = 0
-            for lane in range(min(_BLOCK, len(own_truth))):
-                won += own_worth[lane] * (winner[lane] == own_truth[lane])
-                agreeing += best[lane] & MAX_VOTES
-            results[ensemble, 0] += won
-            results[ensemble, 1] += agreeing
+                    # With the low bits all set, only a higher probability is ahead, not more votes.
+                    is_ahead = class_totals[lane] > (best[lane] | MAX_VOTES)
+                    best[lane] = class_totals[lane] if is_ahead else best[lane]
+                    winner[lane] = code if is_ahead else winner[lane]
+
+            gain = winning_votes = 0
+            for lane in range(min(_BLOCK, len(block_truth))):
+                gain += block_gains[lane] * (winner[lane] == block_truth[lane])
+                winning_votes += best[lane] & MAX_VOTES
+            results[ensemble, 0] += gain
+            results[ensemble, 1] += winning_votes

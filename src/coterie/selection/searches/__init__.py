@@ -1,7 +1,9 @@
-"""The searches by name. To add one, write a module with `search(problem)` and list it here.
+"""The searches for a good ensemble, by name.
 
-`search` returns its candidates. The best on the choice rows wins, unless the module has its own
-`choose`. The blend is fitted rather than searched for, and has a module of another kind.
+To add one, write a module with `search(problem)` and list it in `METHODS`. `search` gets a
+`problem.Problem` and returns its candidates as an (ensembles, members) array. The candidate that
+is best on held-out rows wins, unless the module has a function `choose`, as `margin` does. The
+blend is fitted rather than searched for, so it lives in `selection.blended`.
 """
 
 from typing import Any, NamedTuple
@@ -11,9 +13,11 @@ from coterie.core.answers import only_votes
 
 
 class Method(NamedTuple):
+    """Where a search is found, and which options apply to it."""
+
     module: str  # imported on use: Optuna is slow to load
-    random: bool = True
-    two_goals: bool = False
+    random: bool = True  # whether it draws a population in each generation, so that runs differ
+    two_goals: bool = False  # whether it takes a second objective beside the loss
 
 
 METHODS = {
@@ -32,7 +36,7 @@ METHODS = {
 def default_method(answers: Array, metric: Any = None) -> str:
     """What "auto" means: "blend" if any member gives real probabilities, else "margin".
 
-    Shares of a vote have no useful log loss, so that metric gets the blend too.
+    Fractions of a vote have no useful log loss, so that metric gets the blend too.
     """
     if getattr(metric, "name", metric) == "log_loss":
         return "blend"
@@ -41,7 +45,7 @@ def default_method(answers: Array, metric: Any = None) -> str:
 
 def split_name(name: str) -> tuple[str, str]:
     """The method and objective in a name such as "ga" or "nsga_max_ambiguity"."""
-    for method, traits in METHODS.items():
-        if traits.two_goals and name.startswith(f"{method}_"):
+    for method, properties in METHODS.items():
+        if properties.two_goals and name.startswith(f"{method}_"):
             return method, name.removeprefix(f"{method}_")
     return name, "cardinality"

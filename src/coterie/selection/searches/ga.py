@@ -1,4 +1,7 @@
-"""The simple genetic algorithm, with one goal (Tremblay, Sabourin and Maupin, 2004)."""
+"""The simple genetic algorithm, with one goal (Tremblay, Sabourin and Maupin, 2004).
+
+Each generation is bred from the one before and replaces it, except that the best ensemble survives.
+"""
 
 from coterie.core import Array
 from coterie.selection.searches.operators import Breeder
@@ -6,7 +9,7 @@ from coterie.selection.searches.problem import Problem
 
 
 def search(problem: Problem) -> Array:
-    """Binary tournaments; the best parent replaces the worst child. Keeps the last population."""
+    """Choose parents by binary tournaments on the loss. Returns the last population."""
     breeder = Breeder(problem)
     population = breeder.first_population()
     losses = problem.evaluate(population)[:, 0]

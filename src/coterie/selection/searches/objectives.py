@@ -1,6 +1,7 @@
-"""The second goals of the searches that have two. To add one, list its `Objective` here.
+"""The second goals of the searches that have two, beside the loss.
 
-Ensembles as text, for tables.
+To add one, list its `Objective` in `OBJECTIVES`. This module also writes ensembles as text, such as
+"0110", for the tables of candidates and of a search's history.
 """
 
 from collections.abc import Callable
@@ -20,23 +21,38 @@ if TYPE_CHECKING:
 
 
 class Objective(NamedTuple):
-    column: str  # of the history
-    measure: Callable[["Problem", Array, "Scores"], Array]  # of some ensembles
+    """A second goal: how to measure it, and whether more is better."""
+
+    column: str  # its name in the history
+    measure: Callable[["Problem", Array, "Scores"], Array]  # gives a value for each ensemble
     maximised: bool = False
 
 
-def _diversity(name: str, problem: "Problem", ensembles: Array, _: "Scores") -> Array:
+def _cardinality(problem: "Problem", ensembles: Array, scores: "Scores") -> Array:
+    return scores.cardinality
+
+
+def _cost(problem: "Problem", ensembles: Array, scores: "Scores") -> Array:
+    return problem.budget.cost(ensembles)
+
+
+def _ambiguity(problem: "Problem", ensembles: Array, scores: "Scores") -> Array:
+    return scores.ambiguity
+
+
+def _diversity(name: str, problem: "Problem", ensembles: Array, scores: "Scores") -> Array:
     return problem.failures.measure(name, ensembles)
 
 
 OBJECTIVES = {
-    "cardinality": Objective("cardinality", lambda _, __, scores: scores.cardinality),
-    "cost": Objective("cost", lambda problem, ensembles, _: problem.budget.cost(ensembles)),
-    "max_ambiguity": Objective("ambiguity", lambda _, __, scores: scores.ambiguity, True),
-    "min_ambiguity": Objective("ambiguity", lambda _, __, scores: scores.ambiguity),
+    "cardinality": Objective("cardinality", _cardinality),
+    "cost": Objective("cost", _cost),
+    "max_ambiguity": Objective("ambiguity", _ambiguity, maximised=True),
+    "min_ambiguity": Objective("ambiguity", _ambiguity),
 } | {
-    name: Objective(name, partial(_diversity, name), maximised=least == 0)
-    for name, least in LEAST_DIVERSE.items()
+    # A measure whose least diverse value is 0 rises with diversity. The others fall.
+    name: Objective(name, partial(_diversity, name), maximised=least_diverse == 0)
+    for name, least_diverse in LEAST_DIVERSE.items()
 }
 
 
@@ -50,4 +66,5 @@ def bit_strings(ensembles: Array) -> pd.Series:
 
 def masks_of(strings: pd.Series) -> Array:
     """The inverse of `bit_strings`."""
-    return np.frombuffer("".join(strings).encode(), np.uint8).reshape(len(strings), -1) == ord("1")
+    digits = np.frombuffer("".join(strings).encode(), np.uint8)
+    return digits.reshape(len(strings), -1) == ord("1")

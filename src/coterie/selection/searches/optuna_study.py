@@ -3,7 +3,7 @@
 Optuna keeps the trials and selects the elite. An ensemble is a few integer parameters rather than
 one per member, and children come from the genetic operators that the other searches use.
 
-Optuna without its line per trial.
+`quiet_optuna` keeps this study, and any other, from logging a line for each trial.
 """
 
 import warnings
@@ -26,7 +26,7 @@ _PLACE_VALUES = 1 << np.arange(_BITS, dtype=np.int64)
 
 
 def search(problem: Problem) -> Array:
-    """The Pareto front of all trials."""
+    """Run a study with a trial for each evaluation. Returns the Pareto front of all trials."""
     children = Children(problem)
     with quiet_optuna():
         sampler = LinearSampler(children)
@@ -36,18 +36,24 @@ def search(problem: Problem) -> Array:
 
 
 class Children:
-    """Optuna's child generation strategy. Breeds and scores a generation at once, then deals it."""
+    """Optuna's child generation strategy, and the study's objective.
+
+    Optuna asks for one child at a time, but scoring is fast only in batches. So this breeds and
+    scores a whole generation at once, and then hands out its children and their values one by one.
+    """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.space = problem, search_space(problem.n_members)
-        self.points: list[Array] = []  # of every generation
+        self.problem = problem
+        self.space = search_space(problem.n_members)
+        self.points: list[Array] = []  # the two goals' values, for each generation
         self._breeder = Breeder(problem, novel=True, uniform=True)  # as Optuna's own crossover is
-        self._waiting: list[dict[str, int]] = []
-        self._values: dict[tuple[int, ...], list[float]] = {}
+        self._waiting: list[dict[str, int]] = []  # children to hand out, the next one last
+        self._values: dict[tuple[int, ...], list[float]] = {}  # by a child's parameters
 
     def __call__(self, study: Any, space: Any, parents: list[FrozenTrial]) -> dict[str, int]:
+        """The next child, as a trial's parameters."""
         if not self._waiting:
-            masks = self._generation(parents)
+            masks = self._breed(parents)
             self.points.append(self.problem.evaluate(masks))
             self._waiting = pack(masks)[::-1]
             keys = [tuple(params.values()) for params in self._waiting]
@@ -55,23 +61,29 @@ class Children:
         return self._waiting.pop()
 
     def objective(self, trial: optuna.Trial) -> list[float]:
+        """Look up the values of the trial's ensemble, which was scored when it was bred."""
         words = [trial.suggest_int(name, 0, word.high) for name, word in self.space.items()]
         return self._values[tuple(words)]
 
-    def _generation(self, parents: list[FrozenTrial]) -> Array:
+    def _breed(self, parents: list[FrozenTrial]) -> Array:
         if not parents:
             return self._breeder.first_population()
         parents = sorted(parents, key=lambda trial: trial.number)
         masks = unpack([list(parent.params.values()) for parent in parents], self.problem.n_members)
-        places = pareto.crowded_order(np.array([parent.values for parent in parents])).argsort()
-        return self._breeder.children(masks[self._breeder.tournaments(places)])
+        ranks = pareto.crowded_order(np.array([parent.values for parent in parents])).argsort()
+        return self._breeder.children(masks[self._breeder.tournaments(ranks)])
 
 
 class LinearSampler(optuna.samplers.NSGAIISampler):
-    """NSGA-II that never rescans the study. Needs one process and no failed or enqueued trials."""
+    """Optuna's NSGA-II sampler, without its scan of the whole study for every trial.
+
+    It remembers the current parents and the trials that have finished since they were chosen. That
+    needs a study that runs in one process, with no failed or enqueued trials.
+    """
 
     def __init__(self, children: Children) -> None:
-        self._children, self._size = children, children.problem.population_size
+        self._children = children
+        self._size = children.problem.population_size
         super().__init__(population_size=self._size, child_generation_strategy=children)
         self._finished: list[FrozenTrial] = []
         self._parents: dict[int, list[FrozenTrial]] = {0: []}
@@ -85,7 +97,18 @@ class LinearSampler(optuna.samplers.NSGAIISampler):
 
     def after_trial(self, study: Any, trial: FrozenTrial, state: Any, values: Any) -> None:
         finished = FrozenTrial(
-            trial.number, state, None, None, None, trial.params, {}, {}, {}, {}, -1, values=values
+            number=trial.number,
+            state=state,
+            value=None,
+            values=values,
+            datetime_start=None,
+            datetime_complete=None,
+            params=trial.params,
+            distributions={},
+            user_attrs={},
+            system_attrs={},
+            intermediate_values={},
+            trial_id=-1,
         )
         self._finished.append(finished)
 
@@ -101,6 +124,7 @@ class LinearSampler(optuna.samplers.NSGAIISampler):
 
 
 def search_space(n_members: int) -> dict[str, IntDistribution]:
+    """The integer parameters of an ensemble, each of which has a bit for up to 50 members."""
     return {
         f"members_from_{first}": IntDistribution(0, 2 ** min(_BITS, n_members - first) - 1)
         for first in range(0, n_members, _BITS)
@@ -116,6 +140,7 @@ def pack(masks: Array) -> list[dict[str, int]]:
 
 
 def unpack(words: list[list[int]], n_members: int) -> Array:
+    """The masks of trials, from the values of their parameters."""
     bits = (np.array(words)[:, :, None] & _PLACE_VALUES) > 0
     return bits.reshape(len(words), -1)[:, :n_members]
 
@@ -127,7 +152,9 @@ class _Quiet:
     """
 
     def __init__(self) -> None:
-        self._undo, self._lock, self._users = ExitStack(), Lock(), 0
+        self._undo = ExitStack()
+        self._lock = Lock()
+        self._users = 0
 
     def __enter__(self) -> None:
         with self._lock:
@@ -149,4 +176,5 @@ _QUIET = _Quiet()
 
 
 def quiet_optuna() -> AbstractContextManager[None]:
+    """A context in which Optuna logs only errors, and doesn't warn of experimental features."""
     return _QUIET

@@ -1,4 +1,7 @@
-"""Ranked search (Tremblay, Sabourin and Maupin, 2004)."""
+"""Ranked search (Tremblay, Sabourin and Maupin, 2004).
+
+The members are ranked by how well each does by itself, with no regard to how they combine.
+"""
 
 import numpy as np
 
@@ -7,9 +10,10 @@ from coterie.selection.searches.problem import Problem
 
 
 def search(problem: Problem) -> Array:
-    """The best member, the best two, and so on."""
+    """Returns the best member, the best two, and so on."""
     alone = problem.scorer.score(np.eye(problem.n_members, dtype=bool))
-    places = alone.loss.argsort(kind="stable").argsort()
-    ensembles = problem.budget.trim(places <= np.arange(problem.max_members)[:, None], places)
+    ranks = alone.loss.argsort(kind="stable").argsort()
+    sizes = np.arange(1, problem.max_members + 1)
+    ensembles = problem.budget.trim(ranks < sizes[:, None], ranks)
     problem.evaluate(ensembles)
     return ensembles
