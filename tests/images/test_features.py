@@ -76,8 +76,8 @@ def test_the_contour_is_the_longest_outer_border():
 def test_small_grey_images_are_enlarged_as_pillow_does(digits):
     images = digits.images(np.arange(0, 5000, 250)).astype(np.float32)
     enlarged = [
-        np.array(Image.fromarray(own).resize((128, 128), Image.LANCZOS)) > own.max() * 96 / 255
-        for own in images
+        np.array(Image.fromarray(image).resize((128, 128), Image.LANCZOS)) > image.max() * 96 / 255
+        for image in images
     ]
     np.testing.assert_allclose(
         digit_features(images), digit_features(np.array(enlarged)), atol=2e-3

@@ -7,6 +7,8 @@ are LLVM's generic vectors, which it turns into whatever instructions the proces
 The functions marked `@intrinsic` can be called only from a kernel, and without their first
 argument. Each returns its signature and a function that emits its LLVM code. An `offset` counts
 elements of a C-contiguous array, as if it were flat, and is not checked against its bounds.
+
+Kernels often index with `np.uint64(i)`. That spares Numba its test for a negative index.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""The first step of a model of images: the transformer from digits to their features."""
+"""The first step of a model of images: the transformer from digits to their features.
+
+It learns nothing. It exists so that a saved model takes images, and computes the same features
+from them as it was trained on.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -10,7 +14,13 @@ from coterie.core import Array
 
 
 class DigitEncoder(TransformerMixin, BaseEstimator):
-    """Images to their feature families, side by side."""
+    """Turn (n, height, width) images into one or more families of features, side by side.
+
+    Parameters
+    ----------
+    kinds : sequence of str
+        The families, out of "contour", "root_contour" and "gradient". See `digit_features`.
+    """
 
     def __init__(self, kinds: Sequence[str]) -> None:
         self.kinds = kinds
@@ -19,7 +29,7 @@ class DigitEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Array:
-        from coterie.images.features import digit_features  # tables need no kernels
+        from coterie.images.features import digit_features  # here, so that tables load no kernel
 
         families = [digit_features(X, kind) for kind in self.kinds]
         return families[0] if len(families) == 1 else np.hstack(families)

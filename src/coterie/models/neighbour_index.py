@@ -15,6 +15,7 @@ from coterie.core import Array
 from coterie.core.compiled import bare_kernel, inlined
 from coterie.core.lanes import aligned
 
+# The search's kernels are compiled with these values: after changing one, clear Numba's cache.
 RADIUS = 16_000  # of the grid: twice a coordinate fits an int16, and any squared distance an int32
 NORM_BASE = 2**14  # a squared norm is stored as two int16 digits in this base
 BLOCK_AXES = 16  # axes added to a distance between two chances to give up on the prototype
@@ -97,7 +98,8 @@ def build(index: Index, subspace: int, prototypes: Array, n_neighbors: int) -> N
         points -= centre
         norms = np.sqrt(np.einsum("ij,ij->i", points, points))
     # One far prototype would make the grid too coarse for all the others, so it stays off it.
-    is_outlier = norms > np.clip(8 * _low_quantile(norms, 0.95), _SHORTEST, _LONGEST)
+    longest_on_grid = np.clip(8 * _low_quantile(norms, 0.95), _SHORTEST, _LONGEST)
+    is_outlier = ~(norms <= longest_on_grid)
     outliers = indices[is_outlier]
     if len(outliers):
         indices, points = indices[~is_outlier], points[~is_outlier]
@@ -156,7 +158,10 @@ def _principal_axes(points: Array) -> Array:
 
 
 def _write_blocks(grid_points: Array, blocks: Array) -> None:
-    """Store the terms of |p|² - 2 p·q that belong to each prototype p, block by block."""
+    """Store the terms of |p|² - 2 p·q that belong to each prototype p, block by block.
+
+    A block's first pair holds the two digits of its part of |p|², and the others its axes times -2.
+    """
     n_leaves = blocks.shape[1]
     for number, block in enumerate(blocks):
         coordinates = grid_points[:, number * BLOCK_AXES : (number + 1) * BLOCK_AXES]

@@ -183,8 +183,8 @@ def _descend(nodes: Array, thresholds: Array, boxes: Array, points: Array, cells
                 node = np.uint64(cells[subspace, point])
                 left = nodes[subspace, node, LEFT_CHILD]
                 if left:
-                    axis = np.uint64(nodes[subspace, node, SPLIT_AXIS])
-                    goes_right = points[subspace, point, axis] >= thresholds[subspace, node]
+                    value = points[subspace, point, np.uint64(nodes[subspace, node, SPLIT_AXIS])]
+                    goes_right = value >= thresholds[subspace, node]
                     cells[subspace, point] = left + goes_right
                     is_moving = True
         for point in range(n_points):
@@ -221,7 +221,7 @@ def _load_group(
         inverse = weight / NORM_BASE
         shrinkage = 1 / inverse
 
-        tail = 0
+        tail = np.int64(0)
         for block in range(n_blocks - 1, -1, -1):
             line = block * BLOCK_PAIRS
             coordinates[line, lane, 0] = weight
@@ -236,12 +236,14 @@ def _load_group(
 
         # A distance on the grid is off by the prototype's error plus the query's, at most.
         # The k-th best may be that much further than it seems, and a rival that much nearer.
+        # A shrunk query's own error grows by its shrinkage.
         margin = 2 * (error + error * shrinkage)
         terms[_SHRINKAGE, lane] = shrinkage * 1.00001  # covers float32's error in a box's distance
         terms[_INVERSE, lane] = inverse
         terms[_SQUARED_NORM, lane] = tail + slack
         terms[_MARGIN_SLOPE, lane] = 2 * margin
         terms[_MARGIN_OFFSET, lane] = margin * margin * inverse + slack
+        # By the triangle inequality, with a little to spare for rounding.
         terms[_OUTLIER_DISTANCE, lane] = 0.999 * outlier_norm - 1.001 * norm
 
 
@@ -277,7 +279,7 @@ def _score_leaf(
     """
     leaf_scores = workspace.leaf_scores
     for block in range(len(blocks)):
-        terms = blocks[block, leaf]
+        leaf_pairs = blocks[block, leaf]
         block_limit = add(limit, load(workspace.tails, (block + 1) * FLOATS))
         queries = load_several(workspace.pairs, block * BLOCK_PAIRS * FLOATS, BLOCK_PAIRS)
         unscored = slots
@@ -289,7 +291,8 @@ def _score_leaf(
             if block == 0:
                 score = cleared(score)
             for pair, values in enumerate(queries):
-                score = multiply_add_pairs(values, repeat(terms, pair * LEAF_SIZE + slot), score)
+                prototype = repeat(leaf_pairs, pair * LEAF_SIZE + slot)
+                score = multiply_add_pairs(values, prototype, score)
             store(leaf_scores, slot * FLOATS, score)
             is_within = (not_above(to_floats(score), block_limit) & lanes) != 0
             slots |= is_within << slot
@@ -305,7 +308,7 @@ def _score_leaf_alone(
     """The same for one query. It would leave 15 lanes idle, so the prototypes take the lanes."""
     leaf_scores = workspace.leaf_scores
     for block in range(len(blocks)):
-        terms = blocks[block, leaf]
+        leaf_pairs = blocks[block, leaf]
         block_limit = repeat_first(add(limit, load(workspace.tails, (block + 1) * FLOATS)))
         within = 0
         for slot in range(0, LEAF_SIZE, FLOATS):
@@ -314,7 +317,8 @@ def _score_leaf_alone(
                 score = cleared(score)
             for pair in range(BLOCK_PAIRS):
                 query = repeat(workspace.pairs, (block * BLOCK_PAIRS + pair) * FLOATS)
-                score = multiply_add_pairs(query, load(terms, pair * LEAF_SIZE + slot), score)
+                prototypes = load(leaf_pairs, pair * LEAF_SIZE + slot)
+                score = multiply_add_pairs(query, prototypes, score)
             store(leaf_scores, slot, score)
             within |= not_above(to_floats(score), block_limit) << slot
         slots &= within

@@ -182,7 +182,7 @@ def _split(whole: slice, size: int) -> list[slice]:
 
 @kernel
 def count_votes(codes: Array, n_classes: int) -> Array:
-    """(samples, voters) codes to (samples, classes) counts."""
+    """Count (samples, voters) class codes into (samples, classes) votes."""
     counts = np.zeros((len(codes), n_classes), np.int32)
     for sample in range(len(codes)):
         for voter in range(codes.shape[1]):
@@ -202,10 +202,15 @@ def plurality(codes: Array) -> Array:
 class NeighbourClassifier(ClassifierMixin, BaseEstimator):
     """The k-nearest-neighbour rule on the compiled kernel. Ties go to the first class.
 
-    Distances are measured in the given `columns`; by default, in all.
+    Parameters
+    ----------
+    n_neighbors : int
+        The number of nearest training rows that vote.
+    columns : array of int, optional
+        The positions of the columns in which distances are measured. By default, all of them.
     """
 
-    columns: Array | None = None
+    columns: Array | None = None  # for stored models that were saved without it
 
     def __init__(self, n_neighbors: int = 1, columns: Array | None = None) -> None:
         self.n_neighbors = n_neighbors
@@ -229,5 +234,5 @@ class NeighbourClassifier(ClassifierMixin, BaseEstimator):
 
     def vote_shares(self, points: Array) -> Array:
         """`predict_proba` for an array that is known to hold finite numbers."""
-        found, _ = self.neighbours_.nearest(points)
-        return count_votes(self.codes_[found], len(self.classes_)) / found.shape[1]
+        indices = self.neighbours_.indices(points)[0]
+        return count_votes(self.codes_[indices], len(self.classes_)) / self.neighbours_.count

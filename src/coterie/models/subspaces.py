@@ -1,4 +1,8 @@
-"""The random subspace method."""
+"""The random subspace method: classifiers that differ in which features they see.
+
+`RandomSubspacePool` is the papers' pool, of nearest-neighbour classifiers that share one copy of
+the training rows. `Subspace` restricts any other classifier to some of the columns.
+"""
 
 from typing import Any, Self
 
@@ -13,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from coterie.core import Array
 from coterie.core.checks import require_count
 from coterie.core.labels import encode_labels
-from coterie.core.rows import by_name
+from coterie.core.rows import as_array, by_name
 from coterie.models.adapters import Coded
 from coterie.models.neighbours import NeighbourClassifier, Neighbours, count_votes
 
@@ -24,13 +28,18 @@ class RandomSubspacePool(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     n_members : int
+        The number of classifiers in the pool.
     n_features : int, optional
         Features per member. By default 32, or half of the features if that is fewer.
     n_neighbors : int
+        The number of nearest training rows that vote on a member's label.
     random_state : int, optional
+        Seeds the choice of each member's features.
 
     Attributes
     ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
     subspaces_ : array of shape (n_members, n_features)
         Each member's columns.
 
@@ -57,6 +66,7 @@ class RandomSubspacePool(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draw the members' features, and index the rows of X in each member's subspace."""
         points, labels = validate_data(self, X, y, dtype=np.float64, order="C", copy=True)
         check_classification_targets(labels)
         self.classes_, (self.codes_,) = encode_labels(labels)
@@ -72,7 +82,7 @@ class RandomSubspacePool(ClassifierMixin, BaseEstimator):
         return self.classes_[codes]
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """The share of the members that vote for each class."""
+        """The fraction of the members that vote for each class."""
         return count_votes(self._votes(X), len(self.classes_)) / len(self.subspaces_)
 
     def predict(self, X: ArrayLike) -> Array:
@@ -88,13 +98,15 @@ class RandomSubspacePool(ClassifierMixin, BaseEstimator):
         return inherit_columns(member, self)
 
     def _votes(self, X: ArrayLike) -> Array:
+        """Every member's label as a position in `classes_`, (samples, members)."""
         check_is_fitted(self)
-        X = by_name(X, self.feature_names_in_) if hasattr(self, "feature_names_in_") else X
+        if hasattr(self, "feature_names_in_"):
+            X = by_name(X, self.feature_names_in_)
         return self.neighbours_.vote(validate_data(self, X, reset=False), self.codes_)
 
 
 def draw_subspaces(n_members: int, size: int | None, width: int, random_state: Any) -> Array:
-    """Sorted column indices, (n_members, size), out of `width` features."""
+    """For each member, `size` of the `width` columns at random: (n_members, size), sorted."""
     size = min(32, (width + 1) // 2) if size is None else size
     require_count("n_members", n_members, 1)
     if not 1 <= size <= width:
@@ -104,7 +116,15 @@ def draw_subspaces(n_members: int, size: int | None, width: int, random_state: A
 
 
 class Subspace(Coded):
-    """A classifier that sees only the columns at the given positions."""
+    """A classifier that sees only some of the columns.
+
+    Parameters
+    ----------
+    estimator : classifier
+        The classifier to train on those columns.
+    columns : array of int
+        Their positions.
+    """
 
     def __init__(self, estimator: Any, columns: Array) -> None:
         self.estimator = estimator
@@ -115,13 +135,14 @@ class Subspace(Coded):
         return super().fit(X, y, **options)
 
     def _own(self, X: Any) -> Any:
-        X = by_name(X, self.feature_names_in_) if hasattr(self, "feature_names_in_") else X
+        if hasattr(self, "feature_names_in_"):
+            X = by_name(X, self.feature_names_in_)
         return as_matrix(X, getattr(self, "n_features_in_", None))[:, self.columns]
 
 
 def as_matrix(X: Any, width: int | None) -> Any:
-    """Rows from which columns can be taken by position."""
-    matrix = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+    """X in a form whose columns can be taken by position. Checks its `width`, if one is given."""
+    matrix = X.tocsr() if sparse.issparse(X) else as_array(X)
     if matrix.ndim != 2:
         check_array(matrix)  # says how to reshape it
     if width not in (None, matrix.shape[1]):
@@ -131,7 +152,7 @@ def as_matrix(X: Any, width: int | None) -> Any:
 
 def inherit_columns(member: Any, pool: Any) -> Any:
     """Tell a member of a trained pool which columns the pool was trained on."""
-    for known in ("n_features_in_", "feature_names_in_"):
-        if hasattr(pool, known):
-            setattr(member, known, getattr(pool, known))
+    for attribute in ("n_features_in_", "feature_names_in_"):
+        if hasattr(pool, attribute):
+            setattr(member, attribute, getattr(pool, attribute))
     return member

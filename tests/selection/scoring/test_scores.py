@@ -48,7 +48,7 @@ def test_any_labels(labels):
 
 
 def test_balanced_accuracy():
-    predictions, y = (np.minimum(own, 2) for own in noisy_votes(1500, 9, 8))
+    predictions, y = (np.minimum(labels, 2) for labels in noisy_votes(1500, 9, 8))
     votes, ensembles = Votes(predictions, y, metric="balanced_accuracy"), random_ensembles(9)
     expected = [
         balanced_accuracy_score(y, [np.bincount(row).argmax() for row in predictions[:, mask]])
@@ -69,16 +69,16 @@ def test_accuracy_is_the_same_beside_any_metric():
 def test_averages_equal_numpy(samples, members, classes, most_votes):
     y = np.arange(samples) % classes
     noise = np.random.default_rng(samples).normal(size=(samples, members, classes))
-    shares = softmax(noise + 2 * np.eye(classes)[y, None], axis=2)
+    probabilities = softmax(noise + 2 * np.eye(classes)[y, None], axis=2)
     ensembles = random_ensembles(members, most_votes)
     by_log_loss, balanced = (
-        Averages(shares, y, metric=name).score(ensembles)
+        Averages(probabilities, y, metric=name).score(ensembles)
         for name in ("log_loss", "balanced_accuracy")
     )
     for at, votes in enumerate(ensembles):
-        mean = np.average(shares, axis=1, weights=votes)
+        mean = np.average(probabilities, axis=1, weights=votes)
         dissent = np.average(
-            shares.argmax(axis=2) != mean.argmax(axis=1)[:, None], axis=1, weights=votes
+            probabilities.argmax(axis=2) != mean.argmax(axis=1)[:, None], axis=1, weights=votes
         )
         assert by_log_loss.accuracy[at] == pytest.approx((mean.argmax(axis=1) == y).mean())
         assert by_log_loss.ambiguity[at] == pytest.approx(dissent.mean())
@@ -91,11 +91,11 @@ def test_averages_equal_numpy(samples, members, classes, most_votes):
 @pytest.mark.parametrize("step", [1, -1])
 def test_smooth_losses_follow_their_formulas(step):
     predictions, y = noisy_votes(300, 8, 5)
-    shares, mask = np.eye(5)[predictions], np.arange(8) < 4
+    probabilities, mask = np.eye(5)[predictions], np.arange(8) < 4
     members = np.flatnonzero(mask != (step > 0))
     soft, brier = [], []
     for member in members:
-        counts = shares[:, mask ^ (np.arange(8) == member)].sum(axis=1)
+        counts = probabilities[:, mask ^ (np.arange(8) == member)].sum(axis=1)
         chances = softmax(SHARPNESS * counts / np.sqrt(4 + step), axis=1)[np.arange(300), y]
         soft.append(
             (1 - np.sqrt(chances))[(predictions != predictions[:, :1]).any(axis=1)].sum() / 300
@@ -104,7 +104,7 @@ def test_smooth_losses_follow_their_formulas(step):
     np.testing.assert_allclose(
         Votes(predictions, y).smooth_losses(mask, step)[members], soft, rtol=1e-5
     )
-    np.testing.assert_allclose(Averages(shares, y).smooth_losses(mask, step)[members], brier)
+    np.testing.assert_allclose(Averages(probabilities, y).smooth_losses(mask, step)[members], brier)
 
 
 @pytest.mark.parametrize(

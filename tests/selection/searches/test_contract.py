@@ -39,7 +39,7 @@ def test_history_candidates_and_choice_are_true(method, most):
     validated = [plain_scores(*VALIDATION, votes)[0] for votes in result.ensembles]
     np.testing.assert_allclose(candidates["validation_accuracy"], validated)
     assert set(candidates["members"]) <= set(history["members"])
-    if method == "margin":  # which stops where members no longer pay
+    if method == "margin":  # which stops where members no longer help
         return
     best = candidates.sort_values(
         ["validation_accuracy", "cardinality"], ascending=[False, True]
@@ -75,8 +75,10 @@ def test_any_pool_size(method, members):
 @pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "log_loss"])
 def test_probabilities(method, metric):
     noise = np.random.default_rng(0).normal(size=(400, 6, 4))
-    shares = softmax(noise + np.eye(4)[Y, None] * np.array([0, 0, 9, 0, 0, 0])[:, None], axis=2)
-    assert run(method, shares, Y + 1, validation=None, metric=metric).support[2]
+    probabilities = softmax(
+        noise + np.eye(4)[Y, None] * np.array([0, 0, 9, 0, 0, 0])[:, None], axis=2
+    )
+    assert run(method, probabilities, Y + 1, validation=None, metric=metric).support[2]
 
 
 @every_search

@@ -53,7 +53,7 @@ def test_finds_the_most_accurate_ensemble(method):
 def test_ranked_adds_members_by_accuracy():
     order = np.argsort(-(Y[:, None] == P).sum(axis=0), kind="stable")
     names = select(P, Y, method="ranked", validation=(P, Y)).candidates["names"]
-    assert [set(own) for own in names] == [set(order[:size]) for size in range(1, 13)]
+    assert [set(members) for members in names] == [set(order[:size]) for size in range(1, 13)]
 
 
 def test_greedy_keeps_the_best_prefix():
@@ -62,8 +62,10 @@ def test_greedy_keeps_the_best_prefix():
     first[:4], second[:4] = [0.4, 0.4, 0.3, 0.1], [0.95, 0.95, 0.8, 0.2]
     first[4:8], second[4:8] = [0.7, 0.9, 0.9, 0.55], [0.35, 0.15, 0.15, 0.2]
     chances = np.c_[first, second]
-    shares, y = np.dstack([1 - chances, chances]), np.ones(20, int)
-    result = select(shares, y, method="greedy", rounds=3, validation=(shares, y), classes=[0, 1])
+    probabilities, y = np.dstack([1 - chances, chances]), np.ones(20, int)
+    result = select(
+        probabilities, y, method="greedy", rounds=3, validation=(probabilities, y), classes=[0, 1]
+    )
     assert result.history.groupby("generation")["accuracy"].max().tolist() == [0.8, 0.9, 0.85]
     assert result.weights.tolist() == [0.5, 0.5]
 
@@ -145,10 +147,11 @@ def test_optuna_trials_equal_the_plain_samplers():
             LinearSampler(twins),
         )
         studies = [
-            optuna.create_study(directions=["minimize"] * 2, sampler=own) for own in samplers
+            optuna.create_study(directions=["minimize"] * 2, sampler=sampler)
+            for sampler in samplers
         ]
-        for study, own in zip(studies, (children, twins), strict=True):
-            study.optimize(own.objective, 192)
+        for study, strategy in zip(studies, (children, twins), strict=True):
+            study.optimize(strategy.objective, 192)
     expected, found = (
         [(trial.params, trial.values) for trial in study.trials] for study in studies
     )
