@@ -68,8 +68,8 @@ def test_trees_answer_as_their_own_methods_do(pool):
     bag = clone(pool).fit(holes, TEXT)
     model = FUSE(FrozenEstimator(bag), "mean").fit(holes, TEXT)
     np.testing.assert_allclose(model.predict_proba(holes), bag.predict_proba(holes))
-    own = np.transpose([member.predict(holes) for member in model.estimators_])
-    np.testing.assert_array_equal(model.classes_[model.members_.codes(holes)], own)
+    expected = np.transpose([member.predict(holes) for member in model.estimators_])
+    np.testing.assert_array_equal(model.classes_[model.members_.codes(holes)], expected)
     with pytest.raises(ValueError, match="features"):
         model.members_.codes(X[:, :2])
 
@@ -231,7 +231,7 @@ def test_equal_preprocessing_runs_once_and_only_on_the_rows_asked_about():
 def test_neighbours_share_their_prototypes():
     pool = RandomSubspacePool(5, random_state=0).fit(X[:200], TEXT[:200])
     model = FUSE(FrozenEstimator(pool), "majority").fit(X, TEXT)
-    assert {id(own.neighbours_.prototypes) for own in model.estimators_} == {
+    assert {id(item.neighbours_.prototypes) for item in model.estimators_} == {
         id(pool.neighbours_.prototypes)
     }
     np.testing.assert_array_equal(model.classes_[model.members_.codes(X)], pool.predict_members(X))

@@ -63,33 +63,33 @@ def models():
 
 def places(value):
     """Each whole number, array and booster's text in packed objects, as (its holder, its key)."""
-    for key, own in value.items() if isinstance(value, dict) else enumerate(value):
-        is_array = isinstance(own, list) and own[:1] == ["array"]
-        if is_array or type(own) is int:
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        is_array = isinstance(item, list) and item[:1] == ["array"]
+        if is_array or type(item) is int:
             yield from [(value, key)] * (4 if is_array else 1)
-        elif isinstance(own, str) and len(own) > 500:
+        elif isinstance(item, str) and len(item) > 500:
             yield from [(value, key)] * 200
-        elif isinstance(own, dict | list) and key != 1:
-            yield from places(own)
+        elif isinstance(item, dict | list) and key != 1:
+            yield from places(item)
 
 
 def damage(packed, rng):
     holder, key = (found := list(places(packed.objects)))[rng.integers(len(found))]
-    own, wrong = holder[key], WRONG[rng.integers(len(WRONG))]
-    if isinstance(own, int):
+    item, wrong = holder[key], WRONG[rng.integers(len(WRONG))]
+    if isinstance(item, int):
         holder[key] = wrong
-    elif isinstance(own, str):
-        number = rng.choice(list(re.finditer(r"-?[\d.]+", own.partition("parameters:")[0])))
-        text = own[: number.start()] + rng.choice([str(wrong), "", "1 1"]) + own[number.end() :]
+    elif isinstance(item, str):
+        number = rng.choice(list(re.finditer(r"-?[\d.]+", item.partition("parameters:")[0])))
+        text = item[: number.start()] + rng.choice([str(wrong), "", "1 1"]) + item[number.end() :]
         trees = re.findall(r"(?ms)^Tree=.*?(?=^Tree=|^end of trees)", text)
         sizes = " ".join(str(len(tree)) for tree in trees)
         holder[key] = re.sub("tree_sizes=.*", f"tree_sizes={sizes}", text)
-    elif own[3] and rng.random() < 0.4:
-        shape = list(own[3])
+    elif item[3] and rng.random() < 0.4:
+        shape = list(item[3])
         shape[rng.integers(len(shape))] //= rng.choice([2, 1000]).item()
-        own[3] = shape
+        item[3] = shape
     else:
-        cells = packed.arrays[own[1]][own[2] : own[2] + int(np.prod(own[3]))]
+        cells = packed.arrays[item[1]][item[2] : item[2] + int(np.prod(item[3]))]
         cells = cells[rng.choice(cells.dtype.names)] if cells.dtype.names else cells
         cells[:: rng.choice([1, 1000])] = np.array(wrong).astype(cells.dtype)
 

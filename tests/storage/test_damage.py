@@ -19,12 +19,12 @@ X, y = load_iris(return_X_y=True)
 
 def with_array_changed(content, name, change):
     with ZipFile(io.BytesIO(content)) as old, ZipFile(changed := io.BytesIO(), "w") as new:
-        for own in old.namelist():
-            file = old.read(own)
-            if own == name:
+        for item in old.namelist():
+            file = old.read(item)
+            if item == name:
                 np.save(saved := io.BytesIO(), change(np.load(io.BytesIO(file))))
                 file = saved.getvalue()
-            new.writestr(own, file)
+            new.writestr(item, file)
     return changed.getvalue()
 
 
@@ -53,7 +53,7 @@ def test_format_1_s_indices_are_checked(tmp_path):
     content = ZipFile(ROOT / "tests/fixtures/format-1/models.zip").read("array-subspaces.skops")
     archive, path, refused = ZipFile(io.BytesIO(content)), tmp_path / "m.skops", 0
     for name in (name for name in archive.namelist() if name.endswith(".npy")):
-        path.write_bytes(with_array_changed(content, name, lambda own: own * 0 + 30_000))
+        path.write_bytes(with_array_changed(content, name, lambda array: array * 0 + 30_000))
         try:
             load_model(path)
         except ValueError:

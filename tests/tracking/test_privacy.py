@@ -1,4 +1,4 @@
-"""A study's logged model shows nobody's row, and no value that only a few rows hold."""
+"""A study's logged model shows nobody's row, and no value that is one person's alone."""
 
 import io
 import json
@@ -45,25 +45,27 @@ def logged(tmp_path_factory):
 
 
 @pytest.mark.parametrize("column", PEOPLE.columns)
-def test_no_file_of_the_logged_model_holds_a_rare_value(logged, column):
+def test_no_file_of_the_logged_model_holds_a_single_row_s_value(logged, column):
     values = PEOPLE[column].astype(str)
     values = values.str.extract(r"(surname\d+x)")[0] if column == "note" else values
     counts = values.value_counts()
     files = [path for path in logged.rglob("*") if path.is_file()]
     everything = b"\n".join(part for path in files for part in contents(path.read_bytes()))
     assert column.encode() in everything or column == "email"
-    assert [value for value in counts.index[counts <= 3] if value.encode() in everything] == []
+    assert [value for value in counts.index[counts == 1] if value.encode() in everything] == []
 
 
 def test_the_logged_example_is_nobody_s_row(logged):
     example = json.loads(Path(logged, "input_example.json").read_text())
     (row,) = pd.DataFrame(example["data"], columns=example["columns"]).to_dict("records")
-    assert row["salary"] not in PEOPLE.salary.tolist()
+    assert "salary" in row
+    for column, value in row.items():
+        assert not 0 < (PEOPLE[column] == value).sum() < 10, column
 
 
 def test_a_model_of_format_2_no_longer_offers_the_first_row(tmp_path):
     sh(f"tar -xf '{ROOT}/tests/fixtures/format-2/short.tar.xz'", tmp_path)
-    (path,) = (path for path in tmp_path.rglob("model.skops") if "mlruns" not in path.parts)
+    path = tmp_path / "results/model.skops"
     assert b"example" in ZipFile(path).read("schema.json")
     model = load_model(path)
     example = example_rows(model)

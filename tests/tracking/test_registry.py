@@ -14,6 +14,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostClassifier
 from helpers import ROOT, background, customers, free_port, listening, wait_for
 from lightgbm import LGBMClassifier
 from mlflow.pyfunc.scoring_server import invocations
@@ -88,39 +89,76 @@ def assert_answers(said, model, rows):
     np.testing.assert_allclose(said.iloc[:, 1:], model.predict_proba(rows), atol=1e-9)
 
 
-def test_every_kind_of_request_may_have_missing_cells_and_extra_columns(churn):
+def records(rows):
+    return json.loads(rows.to_json(orient="records"))
+
+
+REQUESTS = {
+    "split": split,
+    "records": lambda rows: {"dataframe_records": records(rows)},
+    "instances": lambda rows: {"instances": records(rows)},
+    "columns": lambda rows: {
+        "inputs": {name: [row[name] for row in records(rows)] for name in rows}
+    },
+    "csv": lambda rows: rows.to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("kind", REQUESTS)
+def test_every_kind_of_request_may_have_missing_cells_and_extra_columns(churn, kind):
     (model, info), rows = churn, holes()
     wider = rows.assign(note="x").iloc[:, ::-1]
-    records = json.loads(wider.to_json(orient="records"))
-    columns = {name: [record[name] for record in records] for name in wider}
-    for request in (
-        split(wider),
-        {"dataframe_records": records},
-        {"instances": records},
-        {"inputs": columns},
-        wider.to_csv(index=False),
-    ):
-        assert_answers(ask(info, request), model, rows)
-    for at in range(len(rows)):
-        assert_answers(ask(info, {"dataframe_records": records[at : at + 1]}), model, rows[at:][:1])
+    assert_answers(ask(info, REQUESTS[kind](wider)), model, rows)
+
+
+def test_a_single_row_may_lack_any_cell(churn):
+    (model, info), rows = churn, holes()
+    for row in (rows.iloc[[index]] for index in range(len(rows))):
+        assert_answers(ask(info, REQUESTS["records"](row)), model, row)
+
+
+def test_the_loaded_model_takes_data_frames(churn):
+    model, info = churn
     loaded = mlflow.pyfunc.load_model(info.model_uri)
-    for own in (X, rows, X.astype({"spend": int})):
-        assert_answers(loaded.predict(own), model, own)
+    for rows in (X, holes(), X.astype({"spend": int})):
+        assert_answers(loaded.predict(rows), model, rows)
+
+
+def test_a_missing_column_is_named(churn):
+    loaded = mlflow.pyfunc.load_model(churn[1].model_uri)
     with pytest.raises(mlflow.MlflowException, match=r"missing inputs \['plan'\]"):
         loaded.predict(X.drop(columns="plan"))
 
 
-def test_it_is_registered_with_a_signature_an_example_and_its_needs(churn):
-    model, info = churn
-    folder = Path(mlflow.artifacts.download_artifacts("models:/churn/1"))
+@pytest.fixture(scope="module")
+def folder(churn):
+    return Path(mlflow.artifacts.download_artifacts("models:/churn/1"))
+
+
+def test_the_signature_names_the_columns(churn):
+    _, info = churn
     assert info.signature.inputs.input_names() == list(X.columns)
     assert info.signature.outputs.input_names() == ["label", "p(leaves)", "p(stays)"]
+
+
+def test_the_user_s_first_rows_are_the_example(churn, folder):
+    model, info = churn
     example = json.loads((folder / "serving_input_example.json").read_text())
     assert_answers(ask(info, example), model, X[:5])
+
+
+def test_it_requires_only_what_predicts(folder):
     needs = {Requirement(line).name for line in (folder / "requirements.txt").read_text().split()}
     assert {"lightgbm", "scikit-learn"} <= needs
     assert not needs & {"coterie", "xgboost", "xgboost-cpu", "dvc", "optuna", "skops"}
-    assert not list(Path(info.artifact_path).rglob("*.pyc"))
+
+
+def test_the_logged_code_has_no_compiled_files(churn):
+    assert not list(Path(churn[1].artifact_path).rglob("*.pyc"))
+
+
+def test_a_run_that_logging_started_is_finished(churn):
+    _, info = churn
     assert mlflow.active_run() is None
     assert mlflow.get_run(info.run_id).info.status == "FINISHED"
 
@@ -147,6 +185,17 @@ def test_a_run_s_model_is_logged_from_its_file_into_a_given_run(study, name, tmp
     command, bare = [sys.executable, "-c", script, info.artifact_path], bare_install(info, tmp_path)
     printed = subprocess.check_output(command, env=os.environ | bare, text=True)
     assert printed.split() == ["1", str(len(model.classes_) + 1)]
+
+
+def test_catboost_is_served_with_its_categorical_columns():
+    rows = X[["spend", "visits", "plan", "code", "customer_id"]]
+    member = CatBoostClassifier(
+        5, cat_features=["plan", "code", "customer_id"], verbose=0, allow_writing_files=False
+    )
+    model = EnsembleSelector([member], cv=2).fit(rows, y)
+    info = log_model(model, rows)
+    for kind in ("records", "csv"):
+        assert_answers(ask(info, REQUESTS[kind](rows)), model, rows)
 
 
 def test_arrays_and_documents_are_served():
@@ -178,10 +227,10 @@ def test_columns_get_back_the_types_that_json_lost():
     model = make_pipeline(
         FunctionTransformer(lambda rows: seen.append(rows) or rows), DummyClassifier()
     ).fit(example, [0, 1])
-    records = json.loads(example.to_json(orient="records", date_format="iso"))
-    Served(model, example).predict(pd.DataFrame(records))
+    sent = json.loads(example.to_json(orient="records", date_format="iso"))
+    Served(model, example).predict(pd.DataFrame(sent))
     pd.testing.assert_frame_equal(seen[-1], example)
-    Served(model, example).predict(pd.DataFrame([dict.fromkeys(records[0])]))
+    Served(model, example).predict(pd.DataFrame([dict.fromkeys(sent[0])]))
     assert seen[-1].isna().all(axis=None)
 
 
@@ -228,12 +277,12 @@ def bare_install(info, folder):
 
 
 def test_the_registry_serves_it_with_nothing_but_its_requirements(churn, tmp_path):
-    (tmp_path / "own").mkdir()
-    (tmp_path / "own/my_steps.py").write_text("def spend(rows):\n    return rows[['spend']]\n")
-    sys.path.append(str(tmp_path / "own"))
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/my_steps.py").write_text("def spend(rows):\n    return rows[['spend']]\n")
+    sys.path.append(str(tmp_path / "mine"))
     steps = importlib.import_module("my_steps").spend, lambda rows: rows.fillna(0)
-    own = make_pipeline(*map(FunctionTransformer, steps), GaussianNB())
-    model = FusionClassifier([*churn[0].pool, own], "knora_union", cv=2).fit(X, y)
+    member = make_pipeline(*map(FunctionTransformer, steps), GaussianNB())
+    model = FusionClassifier([*churn[0].pool, member], "knora_union", cv=2).fit(X, y)
     info = log_model(model, X, register="served")
     bare = bare_install(info, tmp_path)
     serve = (

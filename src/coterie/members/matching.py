@@ -104,7 +104,9 @@ def warn_if_worse_than_chance(names: Sequence[Any], answers: Array, truth: Array
         hits = (answers == truth[:, None]).mean(axis=0)
         by_chance = frequencies[answers].mean(axis=0)
     present, truth = np.unique(truth, return_inverse=True)
-    for member in np.flatnonzero(hits < by_chance) if len(present) > 1 else ():
+    if len(present) < 2:
+        return
+    for member in np.flatnonzero(hits < by_chance).tolist():
         probabilities = as_probabilities(answers[:, [member]], n_classes)[:, 0, present]
         scores = _pair_scores(_logarithm(probabilities), truth)
         if scores.min() < -_threshold(_CERTAIN, len(scores)):

@@ -159,10 +159,10 @@ def inspected(model: Any, X: Any) -> Array:
 
 
 def _as_table(answer: Any) -> pd.DataFrame | Array:
+    """A data frame if the columns may have names or differ in type, and else an array."""
     if hasattr(answer, "to_pandas"):
         answer = answer.to_pandas()
-    is_records = isinstance(answer, list) and any(isinstance(row, dict) for row in answer[:1])
-    if is_records or isinstance(answer, pd.DataFrame | pd.Series | dict):
+    if isinstance(answer, pd.DataFrame | pd.Series | dict | list):
         return pd.DataFrame(answer)
     return np.asarray(answer)
 
@@ -172,8 +172,11 @@ def _probability_columns(answer: pd.DataFrame) -> pd.DataFrame:
 
 
 def _probabilities_in(answer: Any) -> Array:
+    """The probabilities in a model's answer, with a column for each class."""
     table = _as_table(answer)
-    values = _probability_columns(table).to_numpy(float) if hasattr(table, "columns") else table
+    values = (
+        _probability_columns(table).to_numpy(float) if isinstance(table, pd.DataFrame) else table
+    )
     if values.dtype.kind != "f" or not values.size:
         raise ValueError("its predictions are labels, not probabilities")
     values = values.astype(float).reshape(len(values), -1)

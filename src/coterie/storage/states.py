@@ -60,9 +60,10 @@ def take_apart(thing: Any) -> Parts:
     items, pairs = items and list(items), pairs and list(pairs)
     if getattr(maker, "__name__", "") != "__newobj__":
         return Parts(True, maker, args, state, items, pairs)
-    state = _what_predicts(kind, state) if isinstance(state, dict) else state
-    if "_CatBoostBase" in _ancestors(kind) and hasattr(thing, ORIGIN):  # it saves no attributes
-        state[ORIGIN] = getattr(thing, ORIGIN)
+    if isinstance(state, dict):
+        state = _what_predicts(kind, state)
+        if ORIGIN in getattr(thing, "__dict__", {}):  # CatBoost leaves it out of its state
+            state[ORIGIN] = getattr(thing, ORIGIN)
     return Parts(False, args[0], args[1:], state, items, pairs)
 
 

@@ -38,8 +38,12 @@ from coterie.tracking.logged import ENSEMBLE_TAG
 _BASE_PACKAGES = ("narwhals", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 _IMAGE_PACKAGES = ("pillow",)
 # Looking up the package of a module takes long, so the usual ones are listed.
-_USUAL_PACKAGES = {name: name for name in (*_BASE_PACKAGES, "lightgbm")} | {
-    "sklearn": "scikit-learn"
+_USUAL_PACKAGES = {
+    "lightgbm": "lightgbm",
+    "numpy": "numpy",
+    "pandas": "pandas",
+    "scipy": "scipy",
+    "sklearn": "scikit-learn",
 }
 _EXAMPLE_ROWS = 5
 
