@@ -231,7 +231,7 @@ def test_equal_preprocessing_runs_once_and_only_on_the_rows_asked_about():
 def test_neighbours_share_their_prototypes():
     pool = RandomSubspacePool(5, random_state=0).fit(X[:200], TEXT[:200])
     model = FUSE(FrozenEstimator(pool), "majority").fit(X, TEXT)
-    assert {id(item.neighbours_.prototypes) for item in model.estimators_} == {
+    assert {id(member.neighbours_.prototypes) for member in model.estimators_} == {
         id(pool.neighbours_.prototypes)
     }
     np.testing.assert_array_equal(model.classes_[model.members_.codes(X)], pool.predict_members(X))

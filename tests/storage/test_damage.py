@@ -19,12 +19,12 @@ X, y = load_iris(return_X_y=True)
 
 def with_array_changed(content, name, change):
     with ZipFile(io.BytesIO(content)) as old, ZipFile(changed := io.BytesIO(), "w") as new:
-        for item in old.namelist():
-            file = old.read(item)
-            if item == name:
+        for entry in old.namelist():
+            file = old.read(entry)
+            if entry == name:
                 np.save(saved := io.BytesIO(), change(np.load(io.BytesIO(file))))
                 file = saved.getvalue()
-            new.writestr(item, file)
+            new.writestr(entry, file)
     return changed.getvalue()
 
 

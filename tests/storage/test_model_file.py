@@ -110,7 +110,7 @@ def stock_classifiers():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("member", [*stock_classifiers()], ids=lambda item: type(item).__name__)
+@pytest.mark.parametrize("member", [*stock_classifiers()], ids=lambda model: type(model).__name__)
 def test_stock_classifiers_load_without_trust(member, reloaded, tmp_path):
     member.fit(X, y % 2 if "Threshold" in type(member).__name__ else y)
     assert_same(member, reloaded(member), X[:40])
@@ -342,7 +342,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError):
         save_model(GaussianNB(), tmp_path / "folder")
     assert path.read_bytes() == before
-    assert {item.name for item in tmp_path.iterdir()} == {"m.skops", "folder"}
+    assert {file.name for file in tmp_path.iterdir()} == {"m.skops", "folder"}
 
 
 def test_loading_imports_only_what_the_model_holds(tmp_path):
