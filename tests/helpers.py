@@ -204,7 +204,11 @@ def read(path):
 
 
 def computed(output):
-    return set(re.findall(r"Running stage '(.*)'", output)) - {"check", "track"}
+    """The stages that DVC or coterie says it ran, without those that always run."""
+    stages = re.findall(r"Running stage '(?:coterie-)?(.*)'", output)
+    for listed in re.findall(r"^Stages run: (.*)", output, re.MULTILINE):
+        stages += listed.split(", ")
+    return set(stages) - {"check", "track"}
 
 
 @contextmanager

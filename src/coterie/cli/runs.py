@@ -1,13 +1,12 @@
-"""coterie track; and opening runs by name, which other commands need too.
+"""The commands for finished runs: `track`, `ui` and `export-study`.
 
-coterie ui
-
-coterie export-study
+A run is named by its folder or by a git revision. `opened` finds it, for other commands too.
 """
 
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,6 +22,12 @@ def track(revisions: Annotated[list[str] | None, Argument(help=RUN_HELP)] = None
     """Log results to MLflow, without a checkout. By default, the workspace's."""
     with opened(*revisions or ["workspace"]) as runs:
         _log(runs)
+
+
+def prepare_to_finish() -> None:
+    """Do the slow imports of `finish`, at a time when they keep nobody waiting."""
+    import_module("coterie.tracking.runs")
+    import_module("mlflow.store.tracking.sqlalchemy_store")
 
 
 def finish(name: str) -> None:
@@ -41,7 +46,7 @@ def finish(name: str) -> None:
 
 @contextmanager
 def opened(*names: str) -> Iterator[list["Results"]]:
-    """Runs by folder or revision. What can't be trusted in them is named and left out."""
+    """Open runs by folder or revision. Stages that can't be trusted are named and left out."""
     from coterie.papers.stages import study_of
     from coterie.study.runner.folder import STATE
     from coterie.study.runner.run import open_folder
@@ -65,9 +70,11 @@ def _log(runs: list["Results"]) -> None:
     from coterie.tracking.store import Store
 
     store = Store()
-    link = store.link(track(store, runs))
-    how = "See the runs at" if store.is_server else "Run `coterie ui`, or `mlflow ui` and open"
-    print(how, link, sep="\n")
+    experiment_id = track(store, runs)
+    if store.is_server:
+        print(f"See the runs at {store.link(experiment_id)}")
+    else:
+        print("See the runs with: coterie ui")
     if any(results.unusable for results in runs):
         raise ValueError("some results were missing or stale, and were not logged")
 

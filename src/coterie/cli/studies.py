@@ -1,57 +1,16 @@
-"""coterie run
-
-coterie fit
-
-coterie init
-
-coterie stage, which DVC calls.
-"""
+"""The commands that run a study: `fit` and `run` by themselves, `init` and `stage` through DVC."""
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from coterie.cli.options import Data, Scheduler, SettingsFile, WorkerCount, with_setting_options
-from coterie.cli.runs import finish
+from coterie.cli.runs import finish, prepare_to_finish
+from coterie.study.runner.warned import Progress
 
 Out = Annotated[Path, Option(help="The folder for the results.")]
-
-
-@with_setting_options
-def run(
-    settings: SettingsFile = None,
-    *,
-    out: Out,
-    data: Data = None,
-    workers: WorkerCount = None,
-    scheduler: Scheduler = None,
-    changes: dict[str, Any],
-) -> None:
-    """Run the whole study without git or DVC, and log it to MLflow."""
-    run_study(settings, changes | {"data.source": data}, out, workers, scheduler)
-
-
-def run_study(
-    file: str | Path | None,
-    changes: dict[str, Any],
-    out: Path,
-    count: int | None,
-    scheduler: str | None,
-) -> None:
-    from coterie.papers.stages import study_of
-    from coterie.study.check import check_settings
-    from coterie.study.runner.folder import Folder
-    from coterie.study.runner.run import Run
-    from coterie.study.runner.workers import Workers
-    from coterie.study.settings import load_settings
-
-    settings = load_settings(file, changes)
-    check_settings(settings)  # before the methods' names become paths
-    with Workers(count, scheduler) as workers:
-        Run(settings, study_of(settings), Folder(out), workers).all()
-    finish(str(out.resolve()))
 
 
 @with_setting_options
@@ -66,7 +25,44 @@ def fit(
     """Train a small pool on a table, select from it, score the ensemble and save it."""
     from coterie.study.settings import SHORT_STUDY
 
-    run_study(SHORT_STUDY, changes | {"data.source": data}, out, workers, scheduler)
+    _run_study(SHORT_STUDY, changes | {"data.source": data}, out, workers, scheduler)
+
+
+@with_setting_options
+def run(
+    settings: SettingsFile = None,
+    *,
+    out: Out,
+    data: Data = None,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+    changes: dict[str, Any],
+) -> None:
+    """Run the whole study without git or DVC, and log it to MLflow."""
+    _run_study(settings, changes | {"data.source": data}, out, workers, scheduler)
+
+
+def _run_study(
+    settings_file: str | Path | None,
+    changes: dict[str, Any],
+    out: Path,
+    n_workers: int | None,
+    scheduler: str | None,
+) -> None:
+    with Progress() as progress:  # before the imports, which take a second or two
+        from coterie.papers.stages import study_of
+        from coterie.study.check import check_settings
+        from coterie.study.runner.folder import Folder
+        from coterie.study.runner.run import Run
+        from coterie.study.runner.workers import Workers
+        from coterie.study.settings import load_settings
+
+        settings = load_settings(settings_file, changes)
+        check_settings(settings)  # before the methods' names become paths
+        with Workers(n_workers, scheduler) as workers:
+            study = Run(settings, study_of(settings), Folder(out), workers)
+            study.all(progress, meanwhile=prepare_to_finish)
+    finish(str(out.resolve()))
 
 
 @with_setting_options
@@ -80,11 +76,12 @@ def init(
     """Add coterie's stages and settings to this git repository; by default, those of `fit`."""
     from coterie.papers.stages import study_of
     from coterie.study.check import check_data, check_settings
-    from coterie.study.settings import OWN_KEY, SHORT_STUDY, load_settings, parse_yaml
-    from coterie.tracking.repository import PARAMS, is_own_clone, set_up
+    from coterie.study.runner.project import PARAMS, is_own_clone
+    from coterie.study.runner.yaml_edits import read_yaml
+    from coterie.study.settings import OWN_KEY, SHORT_STUDY, load_settings
+    from coterie.tracking.repository import set_up
 
-    stated = parse_yaml(PARAMS.read_text("utf-8-sig"), PARAMS) if PARAMS.exists() else {}
-    is_set_up = OWN_KEY in stated or is_own_clone()
+    is_set_up = OWN_KEY in read_yaml(PARAMS) or is_own_clone()
     if not (settings or is_set_up or data):
         raise ValueError("name your table and its class column, with --data and --target")
     base = settings or (PARAMS if is_set_up else SHORT_STUDY)
@@ -96,54 +93,40 @@ def init(
     print("Next: dvc repro")
 
 
-if TYPE_CHECKING:
-    from coterie.study.runner.run import Run
-
-_PARAMS = Path("params.yaml")
-
-
 def stage(
     name: str, out: Path = Path("results"), workers: WorkerCount = None, scheduler: Scheduler = None
 ) -> None:
-    """Run one stage of dvc.yaml."""
+    """Run one stage of dvc.yaml. DVC calls this, so it is hidden from --help."""
     from coterie.study.runner.resident import in_resident
 
-    in_resident(partial(_run_stage, name, out, workers, scheduler), last=name == "track")
+    if name == "track":
+        in_resident(_track_stage, last=True)
+    else:
+        in_resident(partial(_run_stage, name, out, workers, scheduler), last=False)
 
 
-def _run_stage(name: str, out: Path, workers: int | None, scheduler: str | None) -> None:
+def _run_stage(name: str, out: Path, n_workers: int | None, scheduler: str | None) -> None:
     from coterie.papers.stages import study_of
+    from coterie.study.runner import project
     from coterie.study.runner.folder import Folder
     from coterie.study.runner.run import Run
     from coterie.study.runner.workers import Workers
+    from coterie.study.runner.yaml_edits import read_yaml
     from coterie.study.settings import load_settings
 
-    if name != "track":
-        settings = load_settings(_PARAMS)
-        with Workers(workers, scheduler) as helpers:
-            run = Run(settings, study_of(settings), Folder(out), helpers)
-            if name == run.study[0].name:
-                _keep_project_current(run)
-            run.for_dvc(name)
-    elif "/.dvc/tmp/exps/" in Path.cwd().as_posix():
+    settings = load_settings(project.PARAMS)
+    study = study_of(settings)
+    declared = {}
+    if name == study[0].name:
+        declared = project.declared_stages(read_yaml(project.PIPELINE))
+        project.require_stages(declared, study)
+        project.complete_params(settings)
+    with Workers(n_workers, scheduler) as workers:
+        Run(settings, study, Folder(out), workers, declared).for_dvc(name)
+
+
+def _track_stage() -> None:
+    if "/.dvc/tmp/exps/" in Path.cwd().as_posix():
         print("This experiment runs in a copy of the repository; log it with coterie track NAME.")
     else:
         finish("workspace")
-
-
-def _keep_project_current(run: "Run") -> None:
-    from coterie.study.runner.project import STAGE_COMMAND, complete, yaml_bytes
-    from coterie.study.settings import OWN_KEY, parse_yaml
-
-    declared = {
-        name.partition("@")[0]
-        for name in STAGE_COMMAND.findall(Path("dvc.yaml").read_text("utf-8"))
-    }
-    if declared != {"track", *(stage.kind for stage in run.study)}:
-        raise ValueError("these settings need other stages than dvc.yaml has; run coterie init")
-    params = parse_yaml(_PARAMS.read_text("utf-8-sig"), _PARAMS, editable=True)
-    if complete(params.get(OWN_KEY, params), run.settings.model_dump()):
-        _PARAMS.write_bytes(yaml_bytes(params))
-        print(
-            f"Added the settings that {_PARAMS} left out, with their defaults: DVC needs them all."
-        )

@@ -1,4 +1,7 @@
-"""A finished Optuna study, rebuilt from its history as a journal that optuna-dashboard opens."""
+"""Exporting a finished Optuna search as a journal file, which optuna-dashboard opens.
+
+The search ran in memory, for speed, so the journal is rebuilt from its stored history.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +17,7 @@ from coterie.study.artifacts.results import Results
 
 
 class _Buffer(BaseJournalBackend):
-    """Holds the log, because a journal file syncs to disk after every line."""
+    """A journal in memory. A journal file is slow, since it syncs to disk after every line."""
 
     def __init__(self) -> None:
         self.logs: list[dict[str, Any]] = []
@@ -27,7 +30,7 @@ class _Buffer(BaseJournalBackend):
 
 
 def write_journal(results: Results, method: str, replication: int, path: Path) -> int:
-    """Returns the number of trials written."""
+    """Write one replication of a method to a new file, and return the number of trials."""
     require_choice(
         "Optuna study",
         method,
@@ -38,25 +41,25 @@ def write_journal(results: Results, method: str, replication: int, path: Path) -
     if path.exists():
         raise ValueError(f"{path} exists already; choose another name")
     history = result.history(replication)
-    goals = {
+    maximised = {  # by the name of each goal
         "loss" if "loss" in history else "accuracy": "loss" not in history,
         objective.removeprefix("max_").removeprefix("min_"): is_maximised(objective),
     }
     masks, buffer = masks_of(history["members"]), _Buffer()
     space: Any = search_space(masks.shape[1])
     with quiet_optuna():
-        directions: Any = ["maximize" if upward else "minimize" for upward in goals.values()]
+        directions: Any = ["maximize" if upward else "minimize" for upward in maximised.values()]
         study = optuna.create_study(
             storage=JournalStorage(buffer), study_name=method, directions=directions
         )
-        study.set_metric_names(list(goals))
+        study.set_metric_names(list(maximised))
         study.add_trials(
             optuna.create_trial(
                 params=params, distributions=space, values=values, user_attrs={"members": members}
             )
             for params, values, members in zip(
                 pack(masks),
-                history[list(goals)].to_numpy(float).tolist(),
+                history[list(maximised)].to_numpy(float).tolist(),
                 history["members"],
                 strict=True,
             )

@@ -1,4 +1,8 @@
-"""The results of a branch, tag, DVC experiment or the workspace, read without a checkout."""
+"""Reading the results of a branch, tag, DVC experiment or the workspace, without a checkout.
+
+The files come through DVC's own file system, from its cache or its remote. Each is checked against
+the revision's dvc.lock, so that a missing or stale result is never taken for the revision's own.
+"""
 
 import logging
 import os
@@ -21,9 +25,16 @@ from coterie.core.sources import FILES, SCIKIT_LEARN_TABLES
 from coterie.study.artifacts import catalogue
 from coterie.study.artifacts.formats import fingerprint
 from coterie.study.artifacts.results import Results
+from coterie.study.runner.fingerprints import source_files
 from coterie.study.runner.folder import Folder
-from coterie.study.runner.project import SOURCE, STAGE_COMMAND, current_branch, git
-from coterie.study.runner.run import seconds_spent
+from coterie.study.runner.project import (
+    ENTRY_SCRIPT,
+    SOURCE,
+    commit_of_results,
+    current_branch,
+    is_our_script,
+    parse_command,
+)
 from coterie.study.runner.staleness import Receipt, faults
 from coterie.study.settings import parse_yaml, settings_in
 
@@ -32,13 +43,14 @@ WORKSPACE = "workspace"
 
 @contextmanager
 def open_revision(name: str) -> Iterator[Results]:
-    """A revision's results, less the stages that don't agree with its dvc.lock."""
+    """Open a revision. Stages that don't agree with its dvc.lock are marked as unusable."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         logging.disable(logging.ERROR)  # DVC would log each missing file; we name the stages
         try:
             repo = stack.enter_context(Repo())
-            root, commit = Path(repo.root_dir), stack.enter_context(repo.switch(name))
+            root = Path(repo.root_dir)  # on the disk; DVC changes it as it switches
+            commit = stack.enter_context(repo.switch(name))
             results = _Revision(name, commit, repo, root, scratch).results()
         except (ImportError, RemoteMissingDepsError, AuthError) as error:
             raise ValueError(f"can't reach the DVC remote for {name}: {error}") from None
@@ -52,21 +64,30 @@ def open_revision(name: str) -> Iterator[Results]:
 
 
 class _Revision:
-    """Paths are as in dvc.yaml: from the folder that holds it."""
+    """One revision of a DVC repository. It is a `staleness.Place`.
+
+    Paths are as in dvc.yaml: relative to `home`, the folder that holds it.
+    """
 
     settings_file = "params.yaml"
     if_missing = "run dvc repro and dvc push there, or dvc pull"
     if_changed = "run dvc checkout"
 
     def __init__(self, name: str, commit: str, repo: Any, root: Path, scratch: Path) -> None:
-        self.name, self.commit, self.checked_out = name, commit, name == WORKSPACE
-        self.repo, self.root, self.scratch, self.files = repo, root, scratch, repo.dvcfs.fs
+        self.name = name
+        self.commit = commit
+        self.checked_out = name == WORKSPACE
+        self.repo = repo
+        self.root = root
+        self.scratch = scratch  # for copies of the revision's files
+        self.files = repo.dvcfs.fs
         self.stages = self._our_stages()
         report = self.stages["report"]
         self.home = Path(os.path.relpath(report.wdir, self.repo.root_dir))
         self.out = Path(report.outs[0].def_path).parent
-        self.outputs = {out.def_path: out for own in self.stages.values() for out in own.outs}
-        self.digest, self.fetch = cache(self._digest), cache(self._fetch)
+        self.outputs = {out.def_path: out for stage in self.stages.values() for out in stage.outs}
+        self.digest = cache(self._digest)
+        self.fetch = cache(self._fetch)
 
     def results(self) -> Results:
         with self._open(self.settings_file) as file:
@@ -78,26 +99,33 @@ class _Revision:
         results.commit = self.commit
         if self.checked_out:
             results.name = current_branch() or WORKSPACE
-            results.commit = git("rev-parse", "--verify", "--quiet", "HEAD")
+            results.commit = commit_of_results(self._local("."))
         with suppress(ValueError):  # a damaged ledger costs only the durations
-            results.seconds = seconds_spent(Folder(self._local(self.out)), [*self.stages])
+            results.seconds = Folder(self._local(self.out)).seconds_spent(self.stages)
         return results
 
     def _our_stages(self) -> dict[str, Any]:
-        """By our names for them. Of several projects in a repository, the one that we stand in."""
+        """Our stages, by our names for them. Of several projects, those of the current folder."""
         projects: dict[str, dict[str, Any]] = {}
         for stage in self.repo.index.stages:
-            if stage.outs and (command := STAGE_COMMAND.search(str(stage.cmd))):
-                home = os.path.relpath(stage.wdir, self.repo.root_dir)
-                projects.setdefault(home, {})[command[1]] = stage
+            if not (stage.cmd and stage.outs):
+                continue
+            home = os.path.relpath(stage.wdir, self.repo.root_dir)
+            paths = [each.def_path for each in (*stage.deps, *stage.outs)]
+            if ours := parse_command(stage.name, stage.cmd, paths, self._is_own_clone(home)):
+                projects.setdefault(home, {})[ours[0]] = stage
         here = Path.cwd().relative_to(self.root)
         near = [projects[str(home)] for home in (here, *here.parents) if str(home) in projects]
         if not near and len(projects) != 1:
             raise DvcException(f"it has {len(projects)} pipelines of coterie's, and none here")
         return (near or [*projects.values()])[0]
 
+    def _is_own_clone(self, home: str) -> bool:
+        script = Path(os.path.normpath(Path("/", home, ENTRY_SCRIPT))).as_posix()
+        return self.files.isfile(script) and is_our_script(self.files.cat_file(script))
+
     def _fetch_from_remote(self) -> None:
-        """Only our outputs: the revision may hold much else."""
+        """Fetch those of our outputs that the cache lacks. The revision may hold much else."""
         absent = [path for path, out in self.outputs.items() if not self._is_stored(out)]
         if targets := [os.path.relpath(self._local(path)) for path in absent]:
             with suppress(DvcException), Repo() as local:
@@ -108,6 +136,7 @@ class _Revision:
         return self.checked_out or not (out.use_cache and out.changed_cache())
 
     def _receipt(self, name: str, data: str) -> Receipt:
+        """What dvc.lock says that a stage read and wrote. `data` is the settings' data source."""
         stage = self.stages[name]
         receipt = Receipt({}, {}, {out.def_path: out.hash_info.value for out in stage.outs})
         for dep in [] if stage.always_changed else stage.deps:
@@ -125,21 +154,22 @@ class _Revision:
         return receipt
 
     def _sources(self, kind: str, data: str) -> dict[str, str]:
-        """The fingerprints that a stage ran on. Format 1 had none, and its code in dvc.lock."""
+        """The code and data that a stage ran on, by path. Format 1 has its code in dvc.lock."""
         stored = catalogue.INPUTS.format.read(self.fetch(catalogue.INPUTS.path))
         code = stored.get(Path(catalogue.CODE_FINGERPRINTS.of(kind).path).stem, {})
-        sources = {f"{SOURCE}/{path}": digest for path, digest in code.items()}
+        sources = source_files(code, SOURCE)
         if code and kind == "prepare" and data not in (*FILES, *SCIKIT_LEARN_TABLES):
             sources[data] = stored["data"]["content"]
         return sources
 
     def _differs(self, path: str, recorded: str) -> bool:
-        """What the revision doesn't hold, such as an installed coterie, is not held against it."""
+        """Whether a file has changed. One outside the revision, as in a library, has not."""
         with suppress(OSError, DvcException), self._open(path) as file:
             return fingerprint(file) != recorded
         return False
 
     def _digest(self, path: str) -> str | None:
+        """The hash that DVC would give a file or folder; None if it is missing."""
         if path in self.outputs and not self._is_stored(self.outputs[path]):
             return None
         place, system = self._inside(path), self.repo.dvcfs
@@ -147,12 +177,12 @@ class _Revision:
             place, system = str(self._local(path)), self.repo.fs
         with suppress(DvcException, OSError):
             store, ignore = self.repo.cache.local, self.repo.dvcignore
-            return build(store, place, system, "md5", dry_run=True, ignore=ignore)[
-                2
-            ].hash_info.value
+            _, _, hashed = build(store, place, system, "md5", dry_run=True, ignore=ignore)
+            return hashed.hash_info.value
         return None
 
     def _fetch(self, name: str) -> Path:
+        """A file or folder of the results, as a path on this machine."""
         if self.checked_out:
             return self._local(self.out / name)
         copy = Path(tempfile.mkdtemp(dir=self.scratch), Path(name).name)
@@ -164,10 +194,14 @@ class _Revision:
     def _open(self, path: str) -> Any:
         if self.checked_out:
             return self._local(Path(path).expanduser()).open("rb")
+        if os.path.normpath(self.home / path).startswith(os.pardir):
+            raise FileNotFoundError(f"{path} lies outside the repository")
         return self.files.open(self._inside(path))
 
     def _local(self, path: str | Path) -> Path:
+        """The path in the workspace."""
         return self.root / self.home / path
 
     def _inside(self, path: str | Path) -> str:
+        """The path in DVC's file system of the revision."""
         return Path(os.path.normpath(Path("/", self.home, path))).as_posix()

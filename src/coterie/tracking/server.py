@@ -1,4 +1,4 @@
-"""A light MLflow server on loopback."""
+"""Showing the runs in a browser, with one light MLflow server that only this machine can reach."""
 
 import os
 import socket
@@ -13,12 +13,21 @@ from coterie.tracking.store import Store
 
 
 def serve(store: Store, port: int, *, browser: bool) -> None:
-    """Open the runs, and serve them until interrupted unless they are on a server already."""
+    """Serve the runs until interrupted, unless they are on a server already.
+
+    Parameters
+    ----------
+    store : Store
+    port : int
+        On 127.0.0.1.
+    browser : bool
+        Also open the runs in a browser.
+    """
     if store.uri == store.own_uri and not store.database.exists():
         raise ValueError(f"{store.root} has no runs yet; start with dvc repro or coterie run")
     with store.opened():
         experiment = MlflowClient(store.uri).get_experiment_by_name(store.experiment)
-    link = store.link(experiment.experiment_id if experiment else "0", port)
+    link = store.top_level_link(experiment.experiment_id if experiment else "0", port)
     if store.is_server:
         _show(link, browser)
         return
@@ -28,8 +37,8 @@ def serve(store: Store, port: int, *, browser: bool) -> None:
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", store.uri]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     command += ["--uvicorn-opts", "--log-level warning"]
-    settings = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL) as server:
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:
         try:
             while not _listening(port):
                 if server.poll() is not None:

@@ -1,15 +1,12 @@
-"""The stages' declarations, and the files that are written from them."""
+"""How a study appears in dvc.yaml."""
 
-import grimp
 import pytest
 from helpers import ROOT
 
 from coterie.papers.stages import study_of
-from coterie.study.runner.stage import code_fingerprints
+from coterie.study.runner.project import parse_command
 from coterie.study.settings import load_settings
 from coterie.tracking.repository import planned_files
-
-STUDY = study_of(load_settings(None))
 
 
 def test_dvc_yaml_is_current(monkeypatch):
@@ -18,25 +15,25 @@ def test_dvc_yaml_is_current(monkeypatch):
     assert list(planned_files(settings, study_of(settings), None)) == [], "run coterie init"
 
 
-@pytest.fixture(scope="module")
-def graph():
-    return grimp.build_graph("coterie", exclude_type_checking_imports=True, cache_dir=None)
-
-
-@pytest.mark.parametrize("stage", STUDY, ids=lambda stage: stage.name)
-def test_a_stages_fingerprints_cover_its_imports_and_no_report_or_command(stage, graph):
-    files, entry = code_fingerprints(stage.module), f"coterie.{stage.module}"
-    covered = {
-        path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in files
-    }
-    imported = {
-        name.removeprefix("coterie.") for name in {entry} | graph.find_upstream_modules(entry)
-    }
-    assert imported - {"coterie"} <= covered
-    packages = {path.partition("/")[0] for path in files}
-    assert packages & {"report", "cli", "tracking"} == ({"report"} & {stage.name})
-
-
-def test_code_that_is_loaded_by_name_counts():
-    assert "selection/searches/ga.py" in code_fingerprints("study.search")
-    assert "report/templates/report.html" in code_fingerprints("report.page")
+@pytest.mark.parametrize(
+    ("key", "command", "expected"),
+    [
+        ("coterie-ship", "coterie stage ship --out results/", ("ship", "results")),
+        (
+            "coterie-ship",
+            "uv run coterie stage ship --out=results --workers 2",
+            ("ship", "results"),
+        ),
+        ("coterie-ship", "coterie stage ship --out 'a b/'", ("ship", "a b")),
+        ("coterie-ship", 'coterie stage ship --out "a b/"', ("ship", "a b")),
+        ("coterie-search@ga", "coterie stage search@ga --out results/", ("search@ga", "results")),
+        ("ship", "python pipelines/stage.py ship --out results/", None),
+        ("coterie-ship", "python pipelines/stage.py ship", None),
+        ("notify", "echo coterie stage ship --out results/", None),
+        ("coterie-notify", ["coterie stage ship --out results/", "./notify"], None),
+        ("coterie-ship", "mycoterie stage ship --out results/", None),
+        ("coterie-ship", "coterie stage ship --out elsewhere/", None),
+    ],
+)
+def test_whose_a_stage_is(key, command, expected):
+    assert parse_command(key, command, ["results/x", "a b/x"], own_clone=False) == expected

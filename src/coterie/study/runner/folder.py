@@ -1,4 +1,12 @@
-"""A run's folder: its ledger, its lock, and the safe exchange of old results for new."""
+"""A run's folder, in which old results are exchanged for new ones without ever being half there.
+
+Beside the results, the hidden folder `.coterie` holds:
+
+- `ledger/`: for each stage, what it read and wrote when it last finished;
+- `kept/`: each stage's last few results, so that a setting changed back computes nothing;
+- `drafts/`: the finished tasks of an interrupted stage, from which it resumes;
+- `lock`: held by the one run that may write.
+"""
 
 import hashlib
 import os
@@ -11,23 +19,28 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from tqdm import tqdm
 
 from coterie.study.artifacts.formats import JSON, Content, digest_of, write
 from coterie.study.runner.staleness import Receipt
 
 STATE = ".coterie"
-KEPT = 4  # results of each stage, so that a setting changed back computes nothing
+KEPT = 4  # results of each stage
 
 
 class Folder:
+    """The folder at `path`, which need not exist yet. It is a `staleness.Place`."""
+
     settings_file = "study.json"
     if_missing = if_changed = "finish the run"
 
     def __init__(self, path: Path) -> None:
-        self.path, self.state = path, path / STATE
+        self.path = path
+        self.state = path / STATE
 
     @contextmanager
     def locked(self, *, reading: bool = False) -> Iterator[None]:
+        """Hold the folder's lock, waiting for any other run that has it."""
         lock = FileLock(self.state.resolve() / "lock", is_singleton=True)
         with ExitStack() as stack:
             # Nobody writes to a read-only folder, so its readers need no lock.
@@ -35,11 +48,12 @@ class Folder:
                 try:
                     stack.enter_context(lock.acquire(timeout=0))
                 except Timeout:
-                    print(f"Waiting for another run that writes to {self.path}", file=sys.stderr)
+                    tqdm.write(f"Waiting for another run that writes to {self.path}", sys.stderr)
                     stack.enter_context(lock)
             yield
 
     def digest(self, path: str) -> str | None:
+        """The hash of a file or folder of the results; None if it is missing."""
         return digest_of(_digests(self.path, [path])) if (self.path / path).exists() else None
 
     def entry(self, stage: str) -> dict[str, Any]:
@@ -51,12 +65,19 @@ class Folder:
             raise ValueError(f"{error}. Delete {self.path}, or choose another --out") from None
 
     def receipt(self, stage: str) -> Receipt | None:
+        """What a stage read and wrote when it last finished; None if it never has."""
         if "identity" not in (entry := self.entry(stage)):
             return None
         outputs = {name: digest_of({name: digest}) for name, digest in entry["files"].items()}
         return Receipt(entry["settings"], entry["inputs"], dict(outputs))
 
+    def seconds_spent(self, stages: Iterable[str]) -> dict[str, float]:
+        """How long each of the stages that were computed here took, by its result's identity."""
+        entries = map(self.entry, stages)
+        return {entry["identity"]: entry["seconds"] for entry in entries if "seconds" in entry}
+
     def require_ours(self, stage: str, outputs: list[str]) -> None:
+        """Refuse to go on if a stage would overwrite a file that it did not write."""
         entry = self.entry(stage)
         for name, digest in _digests(self.path, outputs).items():
             if digest not in (entry.get(key, {}).get(name) for key in ("files", "replaced")):
@@ -84,6 +105,7 @@ class Folder:
             shutil.rmtree(outdated)
 
     def has_kept(self, stage: str, identity: str, outputs: list[str]) -> bool:
+        """Whether the results of this identity are kept, and unchanged."""
         kept = self._kept(stage, identity)
         with suppress(OSError, ValueError):
             return JSON.read(kept / STATE)["files"] == _digests(kept, outputs)
@@ -91,9 +113,10 @@ class Folder:
 
     def publish(self, stage: str, identity: str, outputs: list[str]) -> None:
         """Put kept results in place."""
-        kept, draft = self._kept(stage, identity), self.draft(stage, identity)
+        kept = self._kept(stage, identity)
+        draft = self.draft(stage, identity)
         entry = JSON.read(kept / STATE)
-        kept.touch()
+        kept.touch()  # the results that were used last are kept longest
         # Both generations count as ours until the last move, wherever a crash falls.
         self._record(stage, {"files": entry["files"], "replaced": _digests(self.path, outputs)})
         for name in outputs:
@@ -109,7 +132,7 @@ class Folder:
 
 
 def exchange(source: Path, target: Path, scratch: Path) -> None:
-    """Replace `target` by a copy of `source` in one move. The copy takes no room where it can."""
+    """Replace `target` by a copy of `source` in one move. The copy is made of hard links."""
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     if source.is_dir():
@@ -143,5 +166,6 @@ def _digest(path: Path) -> str:
 
 @lru_cache(maxsize=2**14)
 def _digest_of_version(path: Path, *version: int) -> str:
+    """`version` is only a key to the cache: a file is hashed again once it changes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]

@@ -1,118 +1,215 @@
-"""A DVC project's files: dvc.yaml is written from the stages, and params.yaml is kept complete."""
+"""How a study appears in a DVC project: the entries that we write in dvc.yaml, and read back.
 
-import io
+A project is either a user's repository, where our stages and settings stand beside theirs, or
+coterie's own clone, which runs its own source. A user's stages may look like ours, so
+`parse_command` is the one place that decides whose a stage is.
+"""
+
 import os
 import re
-import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 from typing import Any
-
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from coterie.study.artifacts.catalogue import SELECTION, STUDY
 from coterie.study.artifacts.formats import Artifact
 from coterie.study.runner.stage import Stage
-from coterie.study.settings import OWN_KEY
+from coterie.study.runner.yaml_edits import edit_yaml, on_one_line, read_yaml, replace_file
+from coterie.study.settings import OWN_KEY, Settings
 
-# Finds the stage's name in a command of ours, whatever else the user's dvc.yaml holds.
-STAGE_COMMAND = re.compile(r"(?:coterie stage|pipelines/stage\.py) (\S+)")
-SOURCE = "src/coterie"
+PIPELINE, PARAMS = Path("dvc.yaml"), Path("params.yaml")
+SOURCE, ENTRY_SCRIPT = "src/coterie", "pipelines/stage.py"  # in coterie's own clone
+TRACK = Stage("track", "", reads=[SELECTION, STUDY], always=True)  # logs the results to MLflow
+OUTPUT_FIELDS = ("outs", "metrics", "plots")
+UNCOMMITTED = "uncommitted"  # stands for the commit of results that no commit holds yet
+
+_OUT_OPTION = re.compile(r"""--out[ =](["']?)(.+?)\1(?:\s|$)""")
 
 
 @dataclass(frozen=True)
 class Project:
-    """coterie's own clone, which runs its own source; or a repository shared with a user's work."""
+    """Where and how DVC runs a study.
 
-    out: str = "results"
-    shared: bool = True
-    data_file: bool = False
+    Parameters
+    ----------
+    out : str
+        The folder for the results.
+    shared : bool
+        It is a user's repository, so our stages and settings carry our name.
+    sources : list of str
+        The user's data and source files that DVC should know the study to depend on.
+    """
+
+    out: str
+    shared: bool
+    sources: Sequence[str] = ()
 
     def dvc_stages(self, study: Sequence[Stage]) -> dict[str, Any]:
-        prefix = f"{OWN_KEY}-" * self.shared
-        entries = {prefix + stage.kind: self._entry(stage, stage is study[0]) for stage in study}
-        last = self._entry(Stage("track", "", reads=[SELECTION, STUDY], always=True), False)
-        return entries | {f"{prefix}track": last}
-
-    def gitignore(self, study: Sequence[Stage]) -> str:
-        """For the results' folder: DVC keeps all but the small files."""
-        small = (own for stage in study for own in stage.writes if own.metrics or own.axes)
-        kept = dict.fromkeys([".git*", *(own.path.partition("/")[0] for own in small)])
-        return "".join(["/*\n", *(f"!/{name}\n" for name in kept)])
-
-    def _entry(self, stage: Stage, first: bool) -> dict[str, Any]:
-        key = f"{OWN_KEY}." * self.shared
-        stage = stage.of("${item}") if stage.per_method else stage
-        program = "coterie stage" if self.shared else "python pipelines/stage.py"
-        data = [f"${{{key}data.source}}"] * (first and self.data_file)
-        entry = {
-            "cmd": f"{program} {stage.name} --out {shlex.quote(f'{self.out}/')}",
-            "always_changed": stage.always,
-            "params": _one_line([key + name for name in stage.settings.split()]),
-            "deps": data + [f"{self.out}/{path}" for path in stage.inputs],
-            "outs": [
-                self._out(own, stage) for own in stage.writes if not (own.metrics or own.axes)
-            ],
-            "metrics": [self._out(own, stage) for own in stage.writes if own.metrics],
-            "plots": [self._out(own, stage) for own in stage.writes if own.axes],
+        """The entries for dvc.yaml, by name."""
+        prefix = f"{OWN_KEY}-" if self.shared else ""
+        return {
+            prefix + stage.kind: self._entry(stage, self.sources if stage is study[0] else [])
+            for stage in (*study, TRACK)
         }
+
+    def gitignore(self, study: Sequence[Stage]) -> list[str]:
+        """The lines for the results' .gitignore. Git keeps the small files, and DVC the rest."""
+        small = [artifact for stage in study for artifact in stage.writes if _is_small(artifact)]
+        kept = dict.fromkeys([".git*", *(artifact.path.partition("/")[0] for artifact in small)])
+        return ["/*", *(f"!/{name}" for name in kept)]
+
+    def _entry(self, stage: Stage, sources: Sequence[str]) -> dict[str, Any]:
+        key = f"{OWN_KEY}." if self.shared else ""
+        program = "coterie stage" if self.shared else f"python {ENTRY_SCRIPT}"
+        if stage.per_method:
+            stage = stage.of("${item}")
+        # Double quotes are the only ones that both a Unix shell and cmd.exe understand.
+        out = f"{self.out}/" if re.fullmatch(r"[\w./-]+", self.out) else f'"{self.out}/"'
+        entry: dict[str, Any] = {
+            "cmd": f"{program} {stage.name} --out {out}",
+            "always_changed": stage.always,
+            "params": on_one_line([key + name for name in stage.settings.split()]),
+            "deps": [*sources, *(f"{self.out}/{path}" for path in stage.inputs)],
+            **{name: [] for name in OUTPUT_FIELDS},
+        }
+        for artifact in stage.writes:
+            listed_in = "metrics" if artifact.metrics else "plots" if artifact.axes else "outs"
+            entry[listed_in].append(self._output(artifact, stage))
         entry = {name: value for name, value in entry.items() if value}
         return {"foreach": f"${{{key}methods}}", "do": entry} if stage.per_method else entry
 
-    def _out(self, artifact: Artifact[Any], stage: Stage) -> Any:
+    def _output(self, artifact: Artifact[Any], stage: Stage) -> Any:
         options: dict[str, Any] = {"persist": True} if stage.always else {}
-        if artifact.metrics or artifact.axes:
+        if _is_small(artifact):
             options["cache"] = False
         if artifact.axes:
             template = "scatter" if self.shared else "pipelines/by-method.json"
-            options |= dict(zip("xy", artifact.axes, strict=True)) | {"template": template}
+            options |= {"x": artifact.axes[0], "y": artifact.axes[1], "template": template}
         path = f"{self.out}/{artifact.path}"
-        return {path: _one_line(options)} if options else path
+        return {path: on_one_line(options)} if options else path
 
 
-def is_ours(entry: Any) -> bool:
-    """Whether an entry of dvc.yaml's stages runs coterie."""
-    return bool(STAGE_COMMAND.search(str(entry.get("do", entry).get("cmd"))))
+def _is_small(artifact: Artifact[Any]) -> bool:
+    return bool(artifact.metrics or artifact.axes)
 
 
-def complete(stated: dict[str, Any], defaults: Mapping[str, Any]) -> bool:
-    """Add the settings that DVC would miss. Returns whether there were any."""
-    missing = {name: value for name, value in defaults.items() if name not in stated}
-    sections = [
-        complete(stated[name], own)
-        for name, own in defaults.items()
-        if isinstance(own, Mapping) and isinstance(stated.get(name), dict)
-    ]
-    stated.update(missing)
-    return bool(missing) or any(sections)
+@dataclass(frozen=True)
+class DeclaredStage:
+    """What dvc.yaml says of one of our stages."""
+
+    key: str  # its name there
+    out: str  # the folder of the results
+    settings: list[str]  # that DVC watches, by our names for them
+
+    def watches(self, setting: str) -> bool:
+        return setting in self.settings or setting.partition(".")[0] in self.settings
 
 
-def yaml_bytes(content: Any) -> bytes:
-    writer = YAML()
-    writer.width = 200
-    writer.indent(mapping=2, sequence=4, offset=2)
-    writer.representer.add_representer(
-        type(None), lambda own, _: own.represent_scalar("tag:yaml.org,2002:null", "null")
-    )
-    writer.dump(content, buffer := io.BytesIO())
-    return buffer.getvalue()
+def parse_command(
+    key: str, command: Any, paths: Iterable[str], own_clone: bool
+) -> tuple[str, str] | None:
+    """If a DVC stage is ours, return our name for it and the folder of its results.
+
+    It is ours if it has the name that we give a stage, runs that very stage, and reads or writes
+    in the folder that it names. So a launcher or an option that the user adds does no harm.
+
+    Parameters
+    ----------
+    key : str
+        The stage's name in DVC.
+    command : str or list
+        Its `cmd`.
+    paths : list of str
+        Its dependencies and outputs.
+    own_clone : bool
+        Whether pipelines/stage.py is our script. Users have scripts of that name too.
+    """
+    program = re.escape(ENTRY_SCRIPT) if own_clone else r"\bcoterie stage"
+    prefix = "" if own_clone else f"{OWN_KEY}-"
+    command = " ".join(map(str, command)) if isinstance(command, list) else str(command)
+    found = re.search(rf"{program} (\S+)", command)
+    if not found or key.partition("@")[0] != prefix + found[1].partition("@")[0]:
+        return None
+    option = _OUT_OPTION.search(command, found.end())
+    out = PurePosixPath(option[2] if option else "results")
+    is_ours = any(out in PurePosixPath(path).parents for path in paths)
+    return (found[1], str(out)) if is_ours else None
+
+
+def declared_stages(pipeline: Mapping[str, Any]) -> dict[str, DeclaredStage]:
+    """Our stages in the content of the current folder's dvc.yaml, by kind."""
+    declared = {}
+    own_clone = is_own_clone()
+    for key, entry in (pipeline.get("stages") or {}).items():
+        body = body_of(entry)
+        paths = paths_in(body, "deps", *OUTPUT_FIELDS)
+        if ours := parse_command(str(key), body.get("cmd"), paths, own_clone):
+            name, out = ours
+            settings = [each.removeprefix(f"{OWN_KEY}.") for each in paths_in(body, "params")]
+            declared[name.partition("@")[0]] = DeclaredStage(key, out, settings)
+    return declared
+
+
+def body_of(entry: Any) -> Mapping[str, Any]:
+    """The fields of an entry in dvc.yaml. A `foreach` stage has them under `do`."""
+    body = entry.get("do", entry) if isinstance(entry, Mapping) else None
+    return body if isinstance(body, Mapping) else {}
+
+
+def paths_in(body: Mapping[str, Any], *fields: str) -> list[str]:
+    """The paths that some fields of an entry list. Each stands alone, or with its options."""
+    items = [item for name in fields for item in body.get(name) or []]
+    return [str(next(iter(item), "") if isinstance(item, Mapping) else item) for item in items]
+
+
+def require_stages(declared: Mapping[str, DeclaredStage], study: Sequence[Stage]) -> None:
+    if declared.keys() != {stage.kind for stage in (*study, TRACK)}:
+        raise ValueError("these settings need other stages than dvc.yaml has; run coterie init")
+
+
+def complete_params(settings: Settings) -> None:
+    """Add the settings that params.yaml leaves out, since DVC fails on one that it can't find."""
+    stated = read_yaml(PARAMS)
+    values = {OWN_KEY: settings.model_dump()} if OWN_KEY in stated else settings.model_dump()
+    if content := edit_yaml(PARAMS, _with_defaults(stated, values)):
+        replace_file(PARAMS, content)
+        print(f"Added the settings that {PARAMS} lacked, with their defaults.")
+
+
+def _with_defaults(stated: Any, defaults: Any) -> Any:
+    if not (isinstance(stated, dict) and isinstance(defaults, dict)):
+        return stated
+    completed = {name: _with_defaults(value, defaults.get(name)) for name, value in stated.items()}
+    return completed | {name: value for name, value in defaults.items() if name not in stated}
+
+
+def is_own_clone() -> bool:
+    """Whether the current folder is a clone of coterie itself."""
+    script = Path(ENTRY_SCRIPT)
+    return Path(SOURCE).is_dir() and script.is_file() and is_our_script(script.read_bytes())
+
+
+def is_our_script(source: bytes) -> bool:
+    return b"from coterie.cli import main" in source
 
 
 def git(*arguments: str) -> str:
-    """What git prints; nothing outside a repository, or without git."""
+    """What git prints. That is nothing outside a repository, or where git is not installed."""
     try:
-        return subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.strip()
+        return os.fsdecode(subprocess.run(["git", *arguments], capture_output=True).stdout).strip()
     except FileNotFoundError:
         return ""
 
 
+def commit_of_results(folder: Path) -> str:
+    """The commit that holds the results of the project in `folder`, which are checked out."""
+    if git("-C", str(folder), "status", "--porcelain", "--ignored", "dvc.lock", str(PARAMS)):
+        return UNCOMMITTED
+    return git("rev-parse", "--verify", "--quiet", "HEAD")
+
+
 def current_branch() -> str:
+    """The name of the running DVC experiment, or else of the branch that is checked out."""
     return os.environ.get("DVC_EXP_NAME") or git("branch", "--show-current")
-
-
-def _one_line(values: list[str] | dict[str, Any]) -> Any:
-    styled = CommentedSeq(values) if isinstance(values, list) else CommentedMap(values)
-    styled.fa.set_flow_style()
-    return styled

@@ -1,7 +1,8 @@
 """One process for all the stages of a `dvc repro`, since imports take longer than most stages.
 
-DVC starts a process per stage. The first forks a resident, and each hands its work to that. The
-resident ends with the last stage, with the first failure, or with DVC.
+DVC starts a new process for each stage. The first of them forks a resident process, and each hands
+its work to the resident over a socket. The resident ends after the last stage or the first
+failure, or when DVC does.
 """
 
 import os
@@ -19,14 +20,22 @@ from typing import NoReturn
 import psutil
 
 from coterie.study.artifacts.formats import digest_of
-from coterie.study.runner.stage import package_fingerprint
+from coterie.study.runner.fingerprints import package_fingerprint
 
-_TICK = 0.02  # seconds between looks at DVC
-_PATIENCE = 30  # seconds; DVC may be running a stage of the user's, or live on in a notebook
+_POLL_SECONDS = 0.02  # between checks that DVC is still running
+_IDLE_SECONDS = 30  # then it ends: DVC may be running a user's stage, or live on in a notebook
 
 
 def in_resident(work: Callable[[], None], *, last: bool) -> None:
-    """Do picklable `work` and raise what it raises. Where no resident can be, do it here."""
+    """Do a stage's work in the resident process, or here if there can't be one.
+
+    Parameters
+    ----------
+    work : function
+        It must be picklable. What it raises is raised here.
+    last : bool
+        No stage follows, so the resident may end.
+    """
     if sys.platform != "linux" or "DVC_STAGE" not in os.environ:  # a fork is safe only on Linux
         return work()
     try:
@@ -44,10 +53,12 @@ def in_resident(work: Callable[[], None], *, last: bool) -> None:
 
 
 def _connect() -> Connection:
-    stage, parents = os.environ["DVC_STAGE"], psutil.Process().parents()  # a shell may be between
-    dvc = next(own for own in parents if own.environ().get("DVC_STAGE") != stage)
+    """Connect to the resident of this run of DVC, and start it first if there is none."""
+    stage = os.environ["DVC_STAGE"]
+    parents = psutil.Process().parents()  # a shell may stand between DVC and us
+    dvc = next(parent for parent in parents if parent.environ().get("DVC_STAGE") != stage)
     # A stage that would run under other conditions gets another resident.
-    variables = sorted(own for own in os.environ.items() if own[0] != "DVC_STAGE")
+    variables = {name: value for name, value in os.environ.items() if name != "DVC_STAGE"}
     outputs = [os.fstat(stream).st_ino for stream in (1, 2)]
     name = digest_of([dvc.pid, str(Path.cwd()), variables, outputs, package_fingerprint()])[:16]
     # Relative, since a socket's path has at most 107 bytes.
@@ -63,6 +74,7 @@ def _connect() -> Connection:
 
 
 def _reside(listener: socket.socket, address: Path, dvc: psutil.Process) -> NoReturn:
+    """Serve one stage after another, and then end this process."""
     try:
         while (stage := _next_stage(listener, dvc)) and _serve(stage):
             pass
@@ -72,8 +84,9 @@ def _reside(listener: socket.socket, address: Path, dvc: psutil.Process) -> NoRe
 
 
 def _next_stage(listener: socket.socket, dvc: psutil.Process) -> Connection | None:
-    listener.settimeout(_TICK)
-    for _ in range(int(_PATIENCE / _TICK)):
+    """Wait for the next stage to connect. Returns None if DVC ends, or none comes in time."""
+    listener.settimeout(_POLL_SECONDS)
+    for _ in range(int(_IDLE_SECONDS / _POLL_SECONDS)):
         with suppress(TimeoutError):
             return Connection(listener.accept()[0].detach())
         if dvc.status() == psutil.STATUS_ZOMBIE:
@@ -82,8 +95,10 @@ def _next_stage(listener: socket.socket, dvc: psutil.Process) -> Connection | No
 
 
 def _serve(stage: Connection) -> bool:
-    """Whether another stage may follow."""
-    (work, last), finished, failure = stage.recv(), threading.Event(), None
+    """Do one stage's work, and return whether another stage may follow."""
+    work, last = stage.recv()
+    finished = threading.Event()
+    failure = None
 
     def leave_with_stage() -> None:
         stage.poll(None)  # it sends nothing more, so this waits for its end
@@ -95,14 +110,15 @@ def _serve(stage: Connection) -> bool:
         work()
         sys.stdout.flush()
     except (Exception, SystemExit) as error:
-        failure = _portable(error)
+        failure = _picklable(error)
         failure.add_note(traceback.format_exc())
     finished.set()
     stage.send(failure)
     return not (failure or last)
 
 
-def _portable(error: BaseException) -> BaseException:
+def _picklable(error: BaseException) -> BaseException:
+    """The error, or one with its text if it can't be sent to another process."""
     try:
         return pickle.loads(pickle.dumps(error))
     except Exception:

@@ -1,35 +1,48 @@
-"""What a stage is.
+"""A stage is one step of a study: a plain function, with the settings and results that it uses."""
 
-The code that a stage runs: its module, and all of ours that it imports.
-"""
-
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from inspect import signature
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self
 
 from coterie.study.artifacts.catalogue import CODE_FINGERPRINTS
-from coterie.study.artifacts.formats import Artifact, Content, digest_of, fingerprint
+from coterie.study.artifacts.formats import Artifact, Content
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One step of a study: a plain function, with the settings and artifacts that it uses.
+    """One step of a study.
 
-    The function takes by name any of the artifacts that it `reads`, and of `settings`, `map_tasks`,
-    `identity` and `results`. It returns the values of those that it `writes`, in that order.
+    Parameters
+    ----------
+    kind : str
+        Its name in dvc.yaml and in stored results.
+    function : str
+        A dotted path below `coterie`, which is imported only when the stage runs. The function
+        takes, by name, any of the artifacts in `reads`, and any of `settings`, `map_tasks`,
+        `identity`, `method`, `results` and `code`. It returns the values of `writes`, in order.
+    settings : str
+        The sections or dotted names of the settings that it uses, separated by spaces.
+    reads : list of Artifact
+        The results of earlier stages that it uses.
+    writes : list of Artifact
+        Its own results.
+    always : bool
+        It looks at something outside the results, so it is never skipped.
+    per_method : bool
+        It runs once for each method in the settings.
+    method : str
+        The method that this copy of a `per_method` stage runs for.
     """
 
-    kind: str  # its name in dvc.yaml and in stored results
-    function: str  # a dotted path below coterie; imported only when the stage runs
-    settings: str = ""  # sections or dotted names, separated by spaces
+    kind: str
+    function: str
+    settings: str = ""
     reads: Sequence[Artifact[Any]] = ()
     writes: Sequence[Artifact[Any]] = ()
-    always: bool = False  # it looks outside the results, so it is never skipped
+    always: bool = False
     per_method: bool = False
     method: str = ""
 
@@ -43,6 +56,7 @@ class Stage:
 
     @property
     def inputs(self) -> list[str]:
+        """The paths that it depends on, the fingerprints of its code first."""
         code = [] if self.always else [CODE_FINGERPRINTS.of(self.kind)]
         return [artifact.path for artifact in (*code, *self.reads)]
 
@@ -50,66 +64,32 @@ class Stage:
     def outputs(self) -> list[str]:
         return [artifact.path for artifact in self.writes]
 
+    def uses(self, setting: str) -> bool:
+        """Whether it uses a setting, which is given by its dotted name."""
+        return bool({setting, setting.partition(".")[0]} & set(self.settings.split()))
+
     def of(self, method: str) -> Self:
-        return replace(self, method=method, writes=[own.of(method) for own in self.writes])
+        """The copy of a `per_method` stage that runs one method."""
+        writes = [artifact.of(method) for artifact in self.writes]
+        return replace(self, method=method, writes=writes)
 
     def compute(self, folder: Path, offers: Mapping[str, Callable[[], Any]]) -> dict[str, Content]:
-        """Call the function with what it asks for, and encode what it returns."""
+        """Call the function with what it asks for, and return the files that it writes.
+
+        Parameters
+        ----------
+        folder : Path
+            Holds the results of the earlier stages.
+        offers : dict
+            For each further argument that the function may take, a function that makes it.
+        """
         function = resolve_name(f"coterie.{self.function}")
         wanted = signature(function).parameters
         arguments = {name: offer() for name, offer in offers.items() if name in wanted}
-        arguments |= {own.name: own.read(folder) for own in self.reads if own.name in wanted}
+        for artifact in self.reads:
+            if artifact.name in wanted:
+                arguments[artifact.name] = artifact.read(folder)
         returned = function(**arguments)
         values = [returned] if len(self.writes) == 1 else returned
         pairs = zip(self.writes, values, strict=True)
         return {artifact.path: artifact.format.encode(value) for artifact, value in pairs}
-
-
-PACKAGE = Path(__file__).parents[2]
-
-_IMPORT = re.compile(r"^ *from coterie\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_LOADED_BY_NAME = re.compile(r'import_module\(f"coterie\.([\w.]+)\.\{')
-_FOR_TYPES_ONLY = re.compile(r"^if TYPE_CHECKING:\n(?: .*\n|\n)*", re.MULTILINE)
-
-
-def code_fingerprints(module: str) -> dict[str, str]:
-    """By path below the package."""
-    found, waiting = set[Path](), [_file_of(module)]
-    while waiting:
-        found.add(path := waiting.pop())
-        waiting += _needed_by(path) - found
-    return dict(sorted((own.relative_to(PACKAGE).as_posix(), _hashed(own)) for own in found))
-
-
-@cache
-def package_fingerprint() -> str:
-    sources = (path for path in PACKAGE.rglob("*.py") if path.parent.name != "pipelines")
-    return digest_of(sorted(map(_hashed, sources)))
-
-
-@cache
-def _needed_by(path: Path) -> set[Path]:
-    if path.suffix != ".py":
-        return set()
-    source = _FOR_TYPES_ONLY.sub("", path.read_text("utf-8"))
-    needed = {
-        _file_of(name)
-        for module, names in _IMPORT.findall(source)
-        for name in [module, *(f"{module}.{name}" for name in re.findall(r"\w+", names))]
-    }
-    for package in _LOADED_BY_NAME.findall(source):
-        needed |= {*_file_of(package).parent.glob("*.py")}
-    if "PackageLoader(" in source:
-        needed |= {*path.parent.glob("templates/*")}
-    return {own for own in needed if own.is_file() and own != PACKAGE / "__init__.py"}
-
-
-def _file_of(module: str) -> Path:
-    path = PACKAGE.joinpath(*module.split("."))
-    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-
-
-@cache
-def _hashed(path: Path) -> str:
-    with path.open("rb") as file:
-        return fingerprint(file)
