@@ -1,4 +1,7 @@
+"""`coterie predict`, on the models of finished runs."""
+
 import io
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -8,8 +11,6 @@ from helpers import (
     customers,
     read,
 )
-
-from coterie.tables.writing import csv_text
 
 
 @pytest.mark.parametrize(
@@ -28,24 +29,38 @@ def test_predict_gives_the_reported_accuracy(run, data, request):
     assert right.mean() == read(folder / "out/model.json")["test_accuracy"] > 0.7
 
 
-def test_an_id_is_carried_through_and_rows_are_independent(fit_run, tmp_path):
-    rows = (
-        customers(40, seed=3).drop(columns="outcome").assign(key=[f"{at:04d}" for at in range(40)])
-    )
-
-    def predicted(table):
-        table.to_csv(tmp_path / "new.csv", index=False)
-        return coterie(
-            f"predict {fit_run}/out/model.skops new.csv --id KEY", tmp_path
-        ).out.splitlines()
-
-    lines = predicted(rows)
-    assert lines[0] == "key,label,p(leaves),p(stays)"
-    assert [line[:4] for line in lines[1:]] == rows["key"].tolist()
-    assert predicted(rows.iloc[::-1, ::-1])[:0:-1] == lines[1:]
-    assert predicted(rows[7:8])[1:] == [lines[8]]
+NEW_ROWS = customers(40, seed=3).drop(columns="outcome")
+NEW_ROWS["key"] = ["-1aB", "+44 20", *(f"{row:04d}" for row in range(38))]
 
 
-def test_printed_labels_are_not_formulas():
-    table = pd.DataFrame({"=label": ["=1+1", "-1", "+", "-2+cmd|x"]})
-    assert csv_text(table).split() == ["'=label", "'=1+1", "-1", "+", "'-2+cmd|x"]
+@pytest.fixture(scope="module")
+def predict(fit_run, tmp_path_factory):
+    """Give the lines that are printed for a sheet of a workbook with the rows in several forms."""
+    folder = tmp_path_factory.mktemp("predict")
+    sheets = {"all": NEW_ROWS, "reversed": NEW_ROWS.iloc[::-1, ::-1], "one": NEW_ROWS[7:8]}
+    with pd.ExcelWriter(folder / "new.xlsx") as book:
+        for name, rows in sheets.items():
+            rows.to_excel(book, sheet_name=name, index=False)
+
+    @cache
+    def lines_for(sheet):
+        command = f"predict {fit_run}/out/model.skops new.xlsx --id KEY --sheet {sheet}"
+        return coterie(command, folder).out.splitlines()
+
+    return lines_for
+
+
+def test_the_columns_are_the_id_the_label_and_the_probabilities(predict):
+    assert predict("all")[0] == "key,label,p(leaves),p(stays)"
+
+
+def test_ids_are_carried_through_as_written(predict):
+    assert [line.split(",")[0] for line in predict("all")[1:]] == NEW_ROWS["key"].tolist()
+
+
+def test_the_order_of_rows_and_columns_changes_no_prediction(predict):
+    assert predict("reversed")[:0:-1] == predict("all")[1:]
+
+
+def test_a_row_gets_the_same_prediction_alone(predict):
+    assert predict("one")[1:] == [predict("all")[8]]

@@ -1,4 +1,4 @@
-"""coterie predict"""
+"""The command `coterie predict`: apply a saved model to the rows of a file."""
 
 import sys
 from pathlib import Path
@@ -14,6 +14,9 @@ def predict(
     data: Annotated[Path, Argument(help="A table, images (.npz, .npy), or one picture.")],
     id: Annotated[str | None, Option(help="A column to carry through, in front.")] = None,
     header: Header = None,
+    sheet: Annotated[
+        str | None, Option(help="The sheet of a workbook that holds the rows.")
+    ] = None,
     trust: Annotated[
         list[str] | None, Option(help="A type of your own that the model may hold; it may run.")
     ] = None,
@@ -26,7 +29,7 @@ def predict(
     from coterie.tables.writing import csv_text
 
     fitted = load_model(model / MODEL_FILE.path if model.is_dir() else model, trusted=trust or ())
-    rows = read_rows(fitted, data, header)
+    rows = read_rows(fitted, data, header, sheet)
     if id and not hasattr(rows, "columns"):
         raise ValueError("--id names a column, but this model doesn't read its data by column")
     id = id and find_column(rows, id)
@@ -34,5 +37,5 @@ def predict(
     if id:
         table.insert(0, id, rows[id].array, allow_duplicates=True)
     sys.stdout.write(csv_text(table, digits=6))
-    advice = " To keep them, add: > predicted.csv" * sys.stdout.isatty()
+    advice = " To keep them, add: > predicted.csv" if sys.stdout.isatty() else ""
     print(f"Predicted {len(table):,} rows.{advice}", file=sys.stderr)

@@ -9,6 +9,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -21,6 +22,7 @@ from coterie.tables.headers import head_of, header_position, name_key, require_w
 
 MAX_BYTES = 2 * 10**9
 
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _READING_ERRORS = (ValueError, OSError, pa.ArrowException, CalamineError, BadZipFile, csv.Error)
 
 
@@ -65,7 +67,7 @@ def read_cells(
                 table = _read_parquet(path)
             case ".arff":
                 table = read_arff(read_text(path))
-            case ".xlsx" | ".xlsm" | ".xls" | ".ods":
+            case suffix if suffix in _WORKBOOKS:
                 grid = _read_sheet(path, known, sheet)
                 table = with_header(grid, known, header, every_row).infer_objects()
             case _:
@@ -93,6 +95,14 @@ def read_text(path: Path) -> str:
     if start.count("\0") > len(start) / 20:
         raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
     return text
+
+
+def sheet_names(path: Path) -> list[str]:
+    """Return the names of a workbook's sheets. Any other file, or a damaged one, has none."""
+    if path.suffix.lower() in _WORKBOOKS:
+        with suppress(*_READING_ERRORS), pd.ExcelFile(path, engine="calamine") as workbook:
+            return [str(name) for name in workbook.sheet_names]
+    return []
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

@@ -1,4 +1,15 @@
-"""Which columns of a table of predictions are which model's answers."""
+"""Finding the columns of a table that hold each model's answers.
+
+A model has one of three layouts, and a table may mix them:
+
+==============================  ==============================
+a column of labels              ``rf``: cat, dog, cat
+a column per class              ``rf_cat``, ``rf_dog``, ``rf_fox``
+one column for two classes      ``rf``: 0.2, 0.9, 0.4
+==============================  ==============================
+
+Files also hold ids, folds, thresholds and features. Those are left out, each with its reason.
+"""
 
 import re
 from collections.abc import Collection
@@ -9,152 +20,319 @@ import pandas as pd
 from coterie.core import Array
 from coterie.tables.cells import each, number_of, spelling_key
 from coterie.tables.columns import category_column, read_column, read_numbers
-from coterie.tables.predictions.models import Model
-from coterie.tables.predictions.names import class_columns, is_marked, model_key, words_of
-from coterie.tables.predictions.sheets import FOLD, Sheet
+from coterie.tables.predictions.models import Clue, Model
+from coterie.tables.predictions.names import (
+    LOGIT_WORDS,
+    ClassColumns,
+    class_columns,
+    class_named_by,
+    has_word,
+    model_key,
+    names_prediction,
+    words_of,
+)
+from coterie.tables.predictions.sources import PredictionTable
 
 _ROUNDING = 0.02  # how far from 1 a row of probabilities may sum
-_SETTING = re.compile(r"(?i)(.*[\W_])?(threshold|thresh|thr|cutoff|weight)")
-_MARK = re.compile(r"(?i)(is[\W_]?)?(correct|wrong|error|hit|(log[\W_]?)?loss|residual)")
+_MIN_CORRELATION = 0.3  # with a sure model, for a column whose name doesn't say that it is one
+_SETTING_COLUMN = re.compile(r"(?i)(.*[\W_])?(threshold|thresh|thr|cutoff|weight)")
+_GRADE_COLUMN = re.compile(r"(?i)(is[\W_]?)?(correct|wrong|error|hit|(log[\W_]?)?loss|residual)")
+_LOGITS_HINT = "; if such values are logits, add --logits"
+
+
+def find_models(
+    table: PredictionTable,
+    classes: Array,
+    target: str,
+    skip: Collection[str],
+    logits: bool,
+    notes: list[str],
+) -> list[Model]:
+    """Find the models in a table.
+
+    Parameters
+    ----------
+    table : PredictionTable
+        The table. A column of true classes counts as a model here, since it looks like one.
+    classes : ndarray
+        The true classes, sorted.
+    target : str
+        The name of the column of true classes.
+    skip : collection of str
+        Columns that the caller has another use for.
+    logits : bool
+        Whether numbers that can't be probabilities are logits.
+    notes : list of str
+        A note is added for each column that is left out.
+    """
+    left_out = _columns_with_other_roles(table, len(classes))
+    cells = table.cells.drop(
+        columns=[name for name in table.cells if name in skip or name in left_out]
+    )
+    numbers = {name: values for name, (_, values) in read_numbers(cells, []).items()}
+    numbers = {name: numbers[name] for name in cells if name in numbers}  # in the file's order
+    models = _models_with_a_column_per_class(table, numbers, classes, target, logits)
+    taken = {name for model in models for name in model.columns}
+    for name in cells.columns.difference(list(taken), sort=False):
+        values = numbers.get(name)
+        is_prediction = names_prediction(name) or cells.shape[1] == 1
+        has_fractions = values is not None and _has_fractions(values)
+        labels = labels_in(cells[name], classes)
+        if labels is not None and not (has_fractions and classes.dtype.kind == "i"):
+            models.append(Model(table, name, [name], labels))
+            continue
+        if len(classes) == 2 and values is not None and (has_fractions or is_prediction):
+            is_logits = not _is_within_0_and_1(values)
+            if not is_logits or (logits and (is_prediction or (values < 0).any())):
+                models.append(_lone_model(table, name, values, classes, is_logits))
+                continue
+        hint = _LOGITS_HINT if has_fractions and not logits and (values < 0).any() else ""
+        if len(classes) == 2 and is_prediction and (cell := _first_non_probability(cells[name])):
+            hint = _LOGITS_HINT if has_fractions else ""
+            raise ValueError(
+                f"column {name!r} of {table} has {cell!r}, which is no probability{hint}"
+            )
+        left_out[name] = (
+            f"it holds neither the {len(classes)} classes nor their probabilities{hint}"
+        )
+    _leave_out_lookalikes(models)
+    notes += [
+        f"left out column {name!r}: {reason}"
+        for name, reason in left_out.items()
+        if name not in skip and not (name == "fold" and table.n_folds > 1)
+    ]
+    return models
 
 
 def labels_in(column: pd.Series, classes: Array) -> Array | None:
-    """A column's labels, spelled as the classes are, if most are classes. None marks a gap."""
-    how = category_column(str(column.name), map(str, classes.tolist()))
-    codes, said = pd.factorize(read_column(how, column[:1000]))
-    known = {str(label): label for label in classes.tolist()}
-    if not len(said) or np.isin(said, list(known))[codes[codes >= 0]].mean() <= 0.5:
+    """Return a column's labels, spelled as the classes are, if most of its cells are classes.
+
+    A missing label is None.
+    """
+    spellings = category_column(str(column.name), map(str, classes.tolist()))
+    class_of = {str(label): label for label in classes.tolist()}
+    first_texts = pd.Series(read_column(spellings, column[:1000])).dropna()
+    if first_texts.empty or first_texts.isin(list(class_of)).mean() <= 0.5:
         return None
 
-    def label(text: str) -> object:
-        whole = classes.dtype.kind == "i" and re.fullmatch(r"-?\d+", key := spelling_key(text))
-        return known.get(text, int(key) if whole else text)
+    def label_of(text: str) -> object:
+        if pd.isna(text):
+            return None
+        is_whole = classes.dtype.kind == "i" and re.fullmatch(r"-?\d+", spelling_key(text))
+        return class_of.get(text, int(spelling_key(text)) if is_whole else text)
 
-    texts = pd.Series(read_column(how, column))
-    return each(texts, lambda text: None if pd.isna(text) else label(text), object)
-
-
-def models_in(sheet: Sheet, classes: Array, skip: Collection[str], notes: list[str]) -> list[Model]:
-    """The models among the columns that are not in `skip`. Other columns are noted."""
-    left = {name: "it numbers the folds" for name in sheet.cells if FOLD.fullmatch(name)}
-    left |= {name: "it is a setting" for name in sheet.cells if _SETTING.fullmatch(name)}
-    left |= {name: "it marks the answers" for name in sheet.cells if _MARK.fullmatch(name)}
-    ids = [name for name in sheet.id_columns() if sheet.cells[name].nunique() > len(classes)]
-    left |= {name: "it holds ids" for name in ids if name not in skip}
-    cells = sheet.cells[[name for name in sheet.cells if name not in {*skip, *left}]]
-    numbers = {name: values for name, (_, values) in read_numbers(cells, []).items()}
-    models = _per_class(sheet, numbers, classes)
-    taken = {name for model in models for name in model.columns}
-    for name in (name for name in cells if name not in taken):
-        values, meant = numbers.get(name), is_marked(name) or cells.shape[1] == 1
-        fractions = values is not None and bool((values % 1 > 0).any())
-        shares = values is not None and not ((values < 0) | (values > 1)).any()
-        labels = labels_in(cells[name], classes)
-        if labels is not None and not (fractions and classes.dtype.kind == "i"):
-            models.append(Model(sheet, name, [name], labels, "labels"))
-        elif len(classes) == 2 and shares and (fractions or meant):
-            models.append(_one_column(sheet, name, numbers[name], classes))
-        elif len(classes) == 2 and meant and (odd := _no_probability(cells[name])):
-            raise ValueError(f"column {name!r} of {sheet} has {odd!r}, which is no probability")
-        else:
-            left[name] = f"it holds neither the {len(classes)} classes nor their probabilities"
-    _doubt(models)
-    notes += [f"left out column {name!r}: {reason}" for name, reason in left.items()]
-    return models
+    return each(pd.Series(read_column(spellings, column)), label_of, object)
 
 
-def _per_class(sheet: Sheet, numbers: dict[str, Array], classes: Array) -> list[Model]:
+def _columns_with_other_roles(table: PredictionTable, n_classes: int) -> dict[str, str]:
+    """Return the columns whose names show that they are no models, each with the reason."""
+    reasons = {}
+    for name in table.cells:
+        if name in table.id_columns and table.cells[name].nunique() > n_classes:
+            reasons[name] = "it holds ids"
+        elif name in table.fold_columns:
+            reasons[name] = "it numbers the folds"
+        elif _SETTING_COLUMN.fullmatch(name):
+            reasons[name] = "it is a setting"
+        elif _GRADE_COLUMN.fullmatch(name):
+            reasons[name] = "it marks the answers"
+    return reasons
+
+
+def _lone_model(
+    table: PredictionTable, name: str, values: Array, classes: Array, is_logits: bool
+) -> Model:
+    """Return a model with one column for two classes."""
+    # `pred_0` and `pred_1` may well be two models, so a number names no class here.
+    code = None if classes.dtype.kind == "i" else class_named_by(name, classes)
+    if code is None:
+        return Model(table, name, [name], values[:, None], [1], Clue.NONE, is_logits)
+    return Model(table, name, [name], values[:, None], [code], Clue.NAMES, is_logits)
+
+
+def _models_with_a_column_per_class(
+    table: PredictionTable, numbers: dict[str, Array], classes: Array, target: str, logits: bool
+) -> list[Model]:
+    """Find the sets of columns that hold a probability, or a logit, for each class."""
+    numbers = {name: values for name, values in numbers.items() if name != table.column(target)}
     models: list[Model] = []
-    failed = []
-    sets = class_columns(numbers, classes) or _unnumbered(numbers, classes)
-    for stem, columns, numbered in sets:
-        if any(name in model.columns for model in models for name in columns):
+    taken: set[str] = set()
+
+    def add(stem: str, columns: list[str], clue: Clue, is_logits: bool = False) -> None:
+        values = np.column_stack([numbers[name] for name in columns])
+        codes = list(range(len(columns)))
+        models.append(Model(table, stem, columns, values, codes, clue, is_logits))
+        taken.update(columns)
+
+    _require_no_more_columns_than_classes(table, numbers, classes, logits)
+    no_probabilities = []
+    for found in class_columns(numbers, classes):
+        clue = Clue.ORDER if found.numbered or classes.dtype.kind == "i" else Clue.NAMES
+        values = np.column_stack([numbers[name] for name in found.columns])
+        if taken.isdisjoint(found.columns) and _are_probabilities(values):
+            add(found.stem, found.columns, clue)
+        elif _has_fractions(values) and _must_be_one_model(found, table, len(numbers), classes):
+            no_probabilities.append((found, clue, not _is_within_0_and_1(values)))
+    for found, clue, may_be_logits in no_probabilities:
+        if not taken.isdisjoint(found.columns):
             continue
-        table = np.column_stack([numbers[name] for name in columns])
-        sums = table.sum(axis=1, keepdims=True)
-        if not ((table < 0).any() or (abs(sums - 1) > max(_ROUNDING, len(columns) / 200)).any()):
-            order = ", ".join(map(repr, classes.tolist()))
-            reading = (
-                f"the probabilities of {order}, in that order" if numbered else "probabilities"
-            )
-            models.append(Model(sheet, stem, columns, table / sums, reading))
-        elif (table % 1 > 0).any():
-            # With two classes, model_0 and model_1 may be two models.
-            named = not numbered and classes.dtype.kind != "i"
-            bare = stem and not model_key(stem) and "oof" not in words_of(stem)
-            whole = len(columns) == len(numbers)
-            if (
-                named
-                or (whole and (bare or not sheet.cells.attrs["header"]))
-                or (len(classes) > 2 and (whole or is_marked(stem)))
-            ):
-                failed.append(columns)
-    for columns in failed:
-        if not any(name in model.columns for model in models for name in columns):
+        if not logits:
             raise ValueError(
-                f"columns {', '.join(columns)} of {sheet} are no probabilities: "
-                "in each row they must be 0 or more, and sum to 1"
+                f"columns {', '.join(found.columns)} of {table} are no probabilities: in each row "
+                f"they must be 0 or more, and sum to 1{_LOGITS_HINT if may_be_logits else ''}"
             )
+        add(found.stem, found.columns, clue, is_logits=True)
+
+    rest = {name: values for name, values in numbers.items() if name not in taken}
+    for columns, is_logits in _columns_that_belong_together(rest, table, len(classes), logits):
+        # Numbers for classes usually come from sorting their names, as LabelEncoder does.
+        follows_classes = classes.dtype.kind == "i" and columns == sorted(columns)
+        add(
+            _shared_words(columns), columns, Clue.ORDER if follows_classes else Clue.NONE, is_logits
+        )
     return models
 
 
-def _unnumbered(numbers: dict[str, Array], classes: Array) -> list[tuple[str, list[str], bool]]:
-    """Columns such as cat, dog and fox that sum to 1, where the true classes are numbers."""
-    shares = [name for name, values in numbers.items() if ((values > 0) & (values < 1)).any()]
-    if classes.dtype.kind != "i" or len(shares) != len(classes):
-        return []
-    whole = np.allclose(sum(numbers[name] for name in shares), 1, atol=_ROUNDING)
-    return [("", shares, True)] if whole else []
+def _shared_words(names: list[str]) -> str:
+    """Return the words that all of the names have, such as "xgb" for `xgb_cat` and `xgb_dog`."""
+    first, *others = map(words_of, names)
+    return "_".join(word for word in first if all(word in other for other in others))
 
 
-def _one_column(sheet: Sheet, name: str, values: Array, classes: Array) -> Model:
-    """Two classes' probabilities from one of them: the second's, unless the name says otherwise."""
-    *rest, last = words_of(name) or [""]
-    keys = [spelling_key(str(label)) for label in classes.tolist()]
-    named = last in keys and not last.isdigit() and not model_key(" ".join(rest))
-    answers = np.column_stack([1 - values, values])
-    if not named:
-        return Model(sheet, name, [name], answers, "one class's probability", one_sided=True)
-    answers = answers if last == keys[1] else answers[:, ::-1]
-    return Model(sheet, name, [name], answers, f"the probability of {last!r}")
+def _must_be_one_model(
+    found: ClassColumns, table: PredictionTable, n_numeric: int, classes: Array
+) -> bool:
+    """Tell whether columns with these names are one model even if they don't sum to 1.
 
-
-def _no_probability(column: pd.Series) -> object:
-    """A cell that spoils a column of numbers, if it is one."""
-    read = {cell: number_of(cell) for cell in column.dropna().unique().tolist()}
-    odd = [cell for cell, value in read.items() if value is None or value < 0 or value > 1]
-    return odd[0] if odd and any(value and value % 1 for value in read.values()) else None
-
-
-def _doubt(models: list[Model]) -> None:
-    """Mark what only looks like a model: a feature, or labels made from probabilities."""
-    soft = [model for model in models if model.answers.ndim == 2]
-    hard = [model for model in models if model.answers.ndim == 1]
-    sure = [model for model in soft if is_marked(model.stem) or len(model.columns) > 1]
-    for model in soft:
-        if len(model.columns) == 1 and not np.ptp(np.nan_to_num(model.answers[:, 0])):
-            model.doubt = "it has one value"
-        elif len(hard) > 1 and model.stem.lower() in ("score", "confidence"):
-            model.doubt = "it is a score beside the models' labels"
-    for model in hard:
-        twins = [own for own in soft if model_key(model.stem) in ("", model_key(own.stem))]
-        if twins and not twins[0].doubt:
-            model.doubt = f"it holds labels, and {twins[0].columns[0]!r} their probabilities"
-    anchors = sure or (hard if len(hard) > len(soft) else [])
-    for model in models:
-        is_sure = is_marked(model.stem) or model in anchors
-        if anchors and not is_sure and all(_likeness(model, own) < 0.3 for own in anchors[:10]):
-            model.doubt = "it looks like a feature: neither its name nor its values are a model's"
-
-
-def _likeness(first: Model, second: Model) -> float:
-    """The highest correlation between two models' leanings to any class."""
-    one, other = (
-        pd.DataFrame(own[:5000]) if own.ndim == 2 else pd.get_dummies(own[:5000], dtype=float)
-        for own in (first.answers, second.answers)
+    Otherwise they may be several models, as `model_0` and `model_1` are with two classes.
+    """
+    if not found.numbered and classes.dtype.kind != "i":
+        return True
+    is_whole_table = len(found.columns) == n_numeric
+    if len(classes) > 2:
+        return is_whole_table or names_prediction(found.stem)
+    if has_word(found.stem, LOGIT_WORDS):
+        return True
+    names_no_model = (
+        bool(found.stem) and not model_key(found.stem) and not has_word(found.stem, {"oof"})
     )
-    return float(
-        np.nan_to_num(pd.concat([one, other], axis=1).corr().to_numpy())[
-            : one.shape[1], one.shape[1] :
-        ].max()
-    )
+    return is_whole_table and (names_no_model or not table.has_header)
+
+
+def _columns_that_belong_together(
+    numbers: dict[str, Array], table: PredictionTable, n_classes: int, logits: bool
+) -> list[tuple[list[str], bool]]:
+    """Find a column per class where the names are not the classes', as in `cat,dog,fox` for 0 to 2.
+
+    Returns the columns of each model, and whether they hold logits.
+    """
+    names = [name for name, values in numbers.items() if _is_within_0_and_1(values)]
+    found = []
+    while len(names) >= n_classes:
+        values = np.column_stack([numbers[name] for name in names[:n_classes]])
+        # Two columns of 0 and 1 may be two models' labels, unless they are a whole file.
+        may_be_labels = n_classes == 2 and not _has_fractions(values)
+        is_whole_file = bool(table.name) and len(numbers) == n_classes
+        if _are_probabilities(values) and (is_whole_file or not may_be_labels):
+            found.append((names[:n_classes], False))
+            names = names[n_classes:]
+        else:
+            names = names[1:]
+    fractional = [name for name, values in numbers.items() if _has_fractions(values)]
+    if logits and not found and 2 < n_classes == len(fractional):
+        return [(fractional, True)]
+    return found
+
+
+def _require_no_more_columns_than_classes(
+    table: PredictionTable, numbers: dict[str, Array], classes: Array, logits: bool
+) -> None:
+    """Refuse a model that knows other classes than the rows have: its columns can't be matched."""
+    columns = [name for name, values in numbers.items() if _has_fractions(values)]
+    if not table.has_header and table.name:  # every column of an array is one model's
+        columns = [
+            name
+            for name, values in numbers.items()
+            if name in columns or _is_within_0_and_1(values)
+        ]
+    if len(columns) < 2 or len(columns) == len(classes):
+        return
+    values = np.column_stack([numbers[name][:1000] for name in columns])
+    is_array_of_logits = logits and not table.has_header and len(classes) > 2
+    if _are_probabilities(values) or is_array_of_logits:
+        raise ValueError(
+            f"{table} has a column for each of {len(columns)} classes, but the rows have "
+            f"{len(classes)}, so we can't tell which is which; give it one column for each of "
+            f"{', '.join(map(str, classes[:10]))}, named after the class"
+        )
+
+
+def _has_fractions(values: Array) -> bool:
+    return bool((values != np.floor(values)).any(where=np.isfinite(values)))
+
+
+def _is_within_0_and_1(values: Array) -> bool:
+    return not ((values < 0) | (values > 1)).any()
+
+
+def _are_probabilities(values: Array) -> bool:
+    """Tell whether no value is negative, and each row without gaps sums to 1."""
+    tolerance = max(_ROUNDING, values.shape[1] / 200)
+    errors = abs(values.sum(axis=1) - 1)
+    return not ((values < 0).any() or (errors > tolerance).any() or np.isnan(errors).all())
+
+
+def _first_non_probability(column: pd.Series) -> object:
+    """Return the first cell that is no probability, if the column has fractions at all."""
+    numbers = {cell: number_of(cell) for cell in column.dropna().unique().tolist()}
+    if not any(number % 1 > 0 for number in numbers.values() if number):
+        return None
+    wrong = (cell for cell, number in numbers.items() if number is None or number < 0 or number > 1)
+    return next(wrong, None)
+
+
+def _leave_out_lookalikes(models: list[Model]) -> None:
+    """Mark what only looks like a model: a feature, or labels that were made from probabilities."""
+    with_labels = [model for model in models if model.gives_labels]
+    with_numbers = [model for model in models if not model.gives_labels]
+    for model in with_numbers:
+        if model.has_lone_probability and not np.ptp(np.nan_to_num(model.values)):
+            model.why_left_out = "it has one value"
+        elif len(with_labels) > 1 and model.stem.lower() in ("score", "confidence"):
+            model.why_left_out = "it is a score beside the models' labels"
+
+    by_key = {model_key(model.stem): model for model in reversed(with_numbers)}
+    if with_numbers:
+        by_key[""] = with_numbers[0]  # a bare `prediction` belongs to whichever model there is
+    for model in with_labels:
+        source = by_key.get(model_key(model.stem))
+        if source and not source.why_left_out:
+            model.why_left_out = f"it holds labels, and {source.columns[0]!r} their probabilities"
+
+    sure = [
+        model
+        for model in with_numbers
+        if names_prediction(model.stem) or not model.has_lone_probability
+    ]
+    if not sure and len(with_labels) > len(with_numbers):
+        sure = with_labels
+    for model in models if sure else []:
+        is_sure = names_prediction(model.stem) or model in sure
+        if not is_sure and all(
+            _correlation(model, other) < _MIN_CORRELATION for other in sure[:10]
+        ):
+            model.why_left_out = (
+                "it looks like a feature: neither its name nor its values are a model's"
+            )
+
+
+def _correlation(first: Model, second: Model) -> float:
+    """Return the strongest correlation between any column or label of one model and the other's."""
+
+    def as_numbers(model: Model) -> pd.DataFrame:
+        values = model.values[:5000]
+        return pd.get_dummies(values, dtype=float) if model.gives_labels else pd.DataFrame(values)
+
+    left, right = as_numbers(first), as_numbers(second)
+    correlations = pd.concat([left, right], axis=1).corr().to_numpy()
+    return float(np.nan_to_num(abs(correlations[: left.shape[1], left.shape[1] :])).max())

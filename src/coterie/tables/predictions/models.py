@@ -1,97 +1,102 @@
-"""The models found in prediction files, and what makes their answers one set."""
+"""The record of one model that was found in a prediction file, and the names that models get."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
 import numpy as np
-import pandas as pd
+from scipy.special import expit, softmax
 
 from coterie.core import Array
-from coterie.tables.predictions.names import model_key
-from coterie.tables.predictions.sheets import Sheet
+from coterie.tables.predictions.sources import PredictionTable
+
+
+class Clue(Enum):
+    """What a file says about the class that each of a model's columns is for."""
+
+    NAMES = auto()  # the columns name the classes, as `p_churn` does
+    ORDER = auto()  # the columns are numbered, so they should follow the sorted classes
+    NONE = auto()  # only the true classes can tell
 
 
 @dataclass(eq=False)
 class Model:
-    sheet: Sheet
-    stem: str  # its column's name, or what its columns' names share
+    """One model's columns in a table, and what they hold."""
+
+    table: PredictionTable
+    stem: str  # the name of its column, or what the names of its columns share
     columns: list[str]
-    answers: Array  # labels, or a probability per class
-    reading: str  # what the columns were taken for
-    one_sided: bool = False  # one probability, and its name doesn't say of which class
-    doubt: str = ""  # why it is no model after all
+    values: Array  # labels (rows,), or numbers (rows, columns)
+    column_classes: list[int] = field(default_factory=list)  # each column's class, as a code
+    clue: Clue = Clue.NONE
+    is_logits: bool = False
+    why_left_out: str = ""  # if it turned out to be no model, or none that we can use
 
     @property
-    def names(self) -> tuple[str, str, str]:
-        return self.sheet.name, self.sheet.model, self.stem
+    def gives_labels(self) -> bool:
+        return self.values.ndim == 1
 
-    def keys(self, target: str) -> list[str]:
-        """Its names without the words that every model has, the fullest first."""
-        file, own, stem = self.names
-        names = [f"{file} {own} {stem}", f"{file} {own}", f"{own} {stem}", own]
-        return [key for name in names if (key := model_key(name, target))]
+    @property
+    def has_lone_probability(self) -> bool:
+        """Whether a single column stands for both of two classes."""
+        return len(self.column_classes) == 1
+
+    def answers(self, true_classes: Array, all_classes: Array) -> Array:
+        """Return the labels, or a column of probabilities for each of `all_classes`.
+
+        `all_classes` may have more than the `true_classes`: those that only some model's labels
+        name. Their probability is 0.
+        """
+        if self.gives_labels:
+            return self._typed_labels(true_classes)
+        if self.has_lone_probability:
+            lone = expit(self.values) if self.is_logits else self.values
+            probabilities = np.hstack([lone, 1 - lone])
+            codes = [self.column_classes[0], 1 - self.column_classes[0]]
+        else:
+            weights = softmax(self.values, axis=1) if self.is_logits else self.values
+            probabilities = weights / weights.sum(axis=1, keepdims=True)  # undoes their rounding
+            codes = self.column_classes
+        answers = np.zeros((len(probabilities), len(all_classes)))
+        answers[:, np.searchsorted(all_classes, true_classes[codes])] = probabilities
+        return answers
+
+    def description(self, classes: Array) -> str:
+        """Say which columns were taken for what."""
+        columns = ", ".join(self.columns)
+        if self.columns[0].isdigit():
+            columns = f"column {columns}"
+        place = f" of {self.table}" if self.table.name else ""
+        labels = ", ".join(map(repr, classes[self.column_classes].tolist()))
+        if self.gives_labels:
+            meaning = "labels"
+        elif self.has_lone_probability:
+            meaning = f"the {'logit' if self.is_logits else 'probability'} of {labels}"
+        else:
+            meaning = f"the {'logits' if self.is_logits else 'probabilities'} of {labels}"
+        return f"took {columns}{place} for {meaning}"
+
+    def _typed_labels(self, classes: Array) -> Array:
+        try:
+            return self.values.astype(int if classes.dtype.kind == "i" else str)
+        except ValueError as error:
+            raise ValueError(
+                f"the classes are whole numbers, but a prediction in column {self.stem!r} of "
+                f"{self.table} is not: {error}"
+            ) from None
 
 
-def by_name(models: list[Model], notes: list[str]) -> dict[str, Model]:
-    """Models by the shortest name that tells them apart: the file's, or the column's, or both."""
-    notes += [f"left out column {own.stem!r}: {own.doubt}" for own in models if own.doubt]
-    models = [model for model in models if not model.doubt]
-    sizes = Counter(str(model.sheet) for model in models)
+def by_name(models: list[Model]) -> dict[str, Model]:
+    """Name each model after its file, and after its column if the file has several models."""
+    n_models_in = Counter(model.table for model in models)
     named: dict[str, Model] = {}
     for model in models:
-        sheet = model.sheet
-        parts = [sheet.name, sheet.model, model.stem * (sizes[str(sheet)] > 1)]
-        name = "/".join(filter(None, parts)) or model.stem or sheet.path.stem
+        table = model.table
+        parts = [table.name, table.model]
+        if n_models_in[table] > 1:
+            parts.append(model.stem)
+        name = "/".join(filter(None, parts)) or model.stem or table.path.stem
         if name in named:
-            raise ValueError(f"{named[name].sheet} and {sheet} both have a model {name!r}")
+            raise ValueError(f"{named[name].table} and {table} both have a model {name!r}")
         named[name] = model
     return named
-
-
-def without_gaps(models: dict[str, Model], notes: list[str]) -> Array:
-    """Leave out the rows that no model answers, then the models with gaps. Gives the rows kept."""
-    gaps = {
-        name: pd.isna(model.answers).reshape(len(model.answers), -1).any(axis=1)
-        for name, model in models.items()
-    }
-    rows = ~np.all(list(gaps.values()), axis=0)
-    if not rows.all():
-        notes.append(f"left out {(~rows).sum():,} rows that no model has a prediction for")
-    for name, model in list(models.items()):
-        model.answers = model.answers[rows]
-        if missing := int(gaps[name][rows].sum()):
-            cause = f"model {name!r} of {model.sheet.path} has no prediction in {missing:,} rows"
-            if model.answers.ndim == 1 or len(models) == 1:
-                raise ValueError(cause)
-            notes.append(f"{cause}, and is left out")
-            del models[name]
-    return rows
-
-
-def positive_class(models: list[Model], second: Array) -> int:
-    """Lone probabilities are the second class's, unless they are plainly the first's."""
-    lone = [model.answers[:, 1] for model in models if model.one_sided]
-    if not lone or not np.ptp(mean := np.mean(lone, axis=0)) or second.all() or not second.any():
-        return 1
-    return int(np.corrcoef(mean, second)[0, 1] * np.sqrt(len(mean)) > -4)
-
-
-def typed_answers(model: Model, classes: Array) -> Array:
-    if model.answers.ndim == 2:
-        return model.answers
-    try:
-        return model.answers.astype(int if classes.dtype.kind == "i" else str)
-    except ValueError as error:
-        raise ValueError(
-            f"the classes are whole numbers, but a prediction in column {model.stem!r} of "
-            f"{model.sheet} is not: {error}"
-        ) from None
-
-
-def widened(answers: Array, classes: Array, every: Array) -> Array:
-    """Probabilities with a column of zeros for each class that only some model's labels name."""
-    if answers.ndim == 1 or len(every) == len(classes):
-        return answers
-    wide = np.zeros((len(answers), len(every)))
-    wide[:, np.searchsorted(every, classes)] = answers
-    return wide

@@ -1,39 +1,29 @@
-"""Out-of-fold predictions beside their true classes.
+"""Reading models' out-of-fold predictions, row for row beside the true classes.
 
-What each model costs to run.
+One table is the reference: the file of true classes if the user gave one, or else the first
+prediction file that has them. Every model's answers are put in the order of its rows.
 """
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from ruamel.yaml import YAML, YAMLError
+import pandas as pd
 
 from coterie.core import Array
-from coterie.tables.cells import number_of, text_of
-from coterie.tables.columns import read_numbers
-from coterie.tables.files import read_cells, read_text
+from coterie.core.checks import require_pool_size
 from coterie.tables.headers import find_column
-from coterie.tables.predictions.layouts import models_in
-from coterie.tables.predictions.models import (
-    Model,
-    by_name,
-    positive_class,
-    typed_answers,
-    widened,
-    without_gaps,
-)
-from coterie.tables.predictions.names import for_test_rows, is_marked, model_key
-from coterie.tables.predictions.sheets import (
-    Sheet,
-    by_model,
-    files_in,
-    ids_of,
-    matching_rows,
-    read_sheet,
-    require_unique,
+from coterie.tables.predictions.checking import check_classes
+from coterie.tables.predictions.joining import ids_of, join_folds, matching_rows, require_unique
+from coterie.tables.predictions.layouts import find_models
+from coterie.tables.predictions.models import Model, by_name
+from coterie.tables.predictions.names import names_for_test_rows, names_prediction, split_fold
+from coterie.tables.predictions.sources import (
+    PredictionTable,
+    list_files,
+    read_table,
+    split_by_model,
 )
 from coterie.tables.roles import read_groups, read_labels, read_weights
 
@@ -43,19 +33,44 @@ _MAYBE_TRUTH = re.compile(r"(?i)(train_|oof_)?(y|labels?|targets?|class)(_train|
 
 @dataclass
 class PredictionFiles:
-    answers: dict[str, Array]  # by model: (rows,) labels or (rows, classes) probabilities
-    labels: Array
-    classes: Array  # sorted
-    ids: Array | None  # text, as written
+    """What `read_predictions` found. All arrays have the same rows, in the same order."""
+
+    answers: dict[str, Array]  # by model: labels (rows,), or probabilities (rows, classes)
+    labels: Array  # the true class of each row
+    classes: Array  # sorted, with any that only some model's labels name
+    true_classes: Array  # those that occur in `labels`
+    ids: Array | None  # as text
     groups: Array | None
     weights: Array | None
-    notes: list[str]  # on which columns are which models, and what was left out
-    target: str
+    target: str  # the name of the column of true classes
     id_name: str | None
-    positive: int  # of two classes, the place of the one that a lone probability is for
-    true_classes: Array  # without those that only a model's labels name
+    header: bool | None  # as the user gave it
+    logits: bool  # whether the user said that the files may hold logits
+    notes: list[str]  # on which columns are which models, and on what was left out
+    warnings: list[str]  # on models that do worse than chance
     models: dict[str, Model] = field(repr=False)  # where the answers came from
-    files: set[Path] = field(repr=False)
+    files: set[Path] = field(repr=False)  # those that hold out-of-fold rows
+
+    def class_of_column(self) -> dict[str, int]:
+        """Return the class of each column, as a code, where all models with that column agree."""
+        codes: dict[str, set[int]] = {}
+        for model in self.models.values():
+            if len(model.column_classes) > 1:
+                in_classes = self.classes.searchsorted(self.true_classes[model.column_classes])
+                for column, code in zip(model.columns, in_classes.tolist(), strict=True):
+                    codes.setdefault(column, set()).add(code)
+        return {column: found.pop() for column, found in codes.items() if len(found) == 1}
+
+
+@dataclass
+class _Truth:
+    """The reference table, and the true classes in it."""
+
+    table: PredictionTable
+    target: str
+    labels: Array
+    classes: Array
+    is_labelled: Array  # for each row of the table
 
 
 def read_predictions(
@@ -67,187 +82,223 @@ def read_predictions(
     id: str | None = None,
     group: str | None = None,
     weight: str | None = None,
+    sheet: str | None = None,
+    logits: bool = False,
+    positive: str | None = None,
 ) -> PredictionFiles:
-    """Read a table of predictions, or a folder of them.
+    """Read a table of out-of-fold predictions, or a folder of them.
 
-    The true classes are the column `target` of the file `truth`, or else of the predictions' own
-    files. Rows are joined on the column `id`, by default one that is named like an id.
+    Parameters
+    ----------
+    path : str or Path
+        The table or the folder.
+    target : str
+        The column of true classes.
+    header : bool, optional
+        Whether the tables have a header. By default their cells must show it.
+    truth : str or Path, optional
+        The file that has the `target`, if the prediction files don't.
+    id : str, optional
+        The column to join the files on. By default it is one that is named like an id.
+    group, weight : str, optional
+        Columns beside the `target` with each row's group and weight.
+    sheet : str, optional
+        The sheet to read of each workbook that has several.
+    logits : bool, default=False
+        Whether numbers that can't be probabilities are logits.
+    positive : str, optional
+        The class that a lone probability is for, where neither its name nor the rows show that.
     """
     notes: list[str] = []
     known = [name for name in (target, id) if name]
-    sheets = _training_sheets(Path(path), truth, target, id, header, notes)
-    if truth:
-        reference = read_sheet(Path(truth), "", known, header)
-    else:
-        reference = next((sheet for sheet in sheets if sheet.column(target)), sheets[0])
-    cells = reference.cells
+    files = _out_of_fold_files(Path(path), truth, notes)
+    reference = read_table(Path(truth), "", known, header, sheet) if truth else None
+    tables = []
+    for file, name in files.items():
+        table = read_table(file, name, known, header, sheet)
+        notes += table.cells.attrs["notes"]
+        tables += split_by_model(table, target, id)
+    notes += reference.cells.attrs["notes"] if reference else []
+    tables = join_folds(tables, id, len(reference.cells) if reference else None, notes)
+    reference = reference or next((table for table in tables if table.column(target)), tables[0])
+
+    is_bare_list = bool(truth) and reference.cells.shape[1] == 1 and not reference.has_header
     try:
-        lone = truth and cells.shape[1] == 1 and not cells.attrs["header"]
-        column = cells.columns[0] if lone else find_column(cells, target)
-        id_name = find_column(cells, id) if id else reference.id_column()
-        group, weight = (name and find_column(cells, name) for name in (group, weight))
+        target_column = find_column(reference.cells, "first" if is_bare_list else target)
+        id_name = find_column(reference.cells, id) if id else reference.id_column()
+        group = group and find_column(reference.cells, group)
+        weight = weight and find_column(reference.cells, weight)
     except ValueError as error:
         remedy = "" if truth else ". If another file has it, name that with --truth"
         raise ValueError(f"{reference.path}: {error}{remedy}") from None
-    target = target if lone else column
     if id:
-        require_unique(ids_of(cells[id_name]), reference)
-    labels, rows = read_labels(cells[column], notes)
+        require_unique(ids_of(reference.cells[id_name]), reference)
+    labels, is_labelled = read_labels(reference.cells[target_column], notes)
+    if tables == [reference]:  # a row without a class may hold anything, such as totals
+        reference.cells = reference.cells[is_labelled].reset_index(drop=True)
+        is_labelled = is_labelled[is_labelled]
     classes = np.unique(labels)
-    if len(sheets) == 1 and not truth:  # a row without a class may hold anything, such as totals
-        reference.cells = cells = cells[rows].reset_index(drop=True)
-        rows = rows[rows]
+    target = target if is_bare_list else target_column
+    true = _Truth(reference, target, labels, classes, is_labelled)
 
     found = []
-    for sheet in sheets:
-        roles = [sheet.column(name) for name in (id, group, weight)]
-        features = [name for name in sheet.cells if truth and reference.column(name)]
-        features = features if sheet.cells.attrs["header"] and sheet.path != reference.path else []
-        skip = {name for name in (*roles, *features) if name} - {sheet.column(target)}
-        found += _aligned_models(sheet, reference, target, id, skip, labels, rows, classes, notes)
-    models = by_name(found, notes)
+    for table in tables:
+        skip = {table.column(name) for name in (id, group, weight)}
+        if truth and table.has_header and table.path != reference.path:
+            skip |= {name for name in table.cells if reference.column(name)}  # they are features
+        skip -= {table.column(target)}
+        found += _models_in_order(table, true, id, set(filter(None, skip)), logits, notes)
+    notes += [
+        f"left out column {model.stem!r}: {model.why_left_out}"
+        for model in found
+        if model.why_left_out
+    ]
+    models = by_name([model for model in found if not model.why_left_out])
+    require_pool_size(len(models))
     if not models:
         raise ValueError(
             f"no column of {path} holds predicted classes or probabilities of {target!r}: "
-            + "; ".join(notes)
+            + "; ".join(dict.fromkeys(notes))
         )
-    answered = without_gaps(models, notes)
-    kept, labels = cells[rows][answered], labels[answered]
-    positive = positive_class(list(models.values()), labels == classes[-1])
-    for name, model in models.items():
-        if model.one_sided:
-            model.answers = model.answers if positive else model.answers[:, ::-1]
-            model.reading = f"the probability of {classes.tolist()[positive]!r}"
-        place = f" of {model.sheet.path}" * bool(model.sheet.name)
-        taken = "column " * model.columns[0].isdigit() + ", ".join(model.columns)
-        notes.append(f"model {name!r}: took {taken}{place} for {model.reading}")
-    answers = {name: typed_answers(model, classes) for name, model in models.items()}
-    every = np.unique(
-        np.concatenate([classes, *(np.unique(own) for own in answers.values() if own.ndim == 1)])
-    )
+
+    is_answered = _drop_unanswered_rows(models, notes)
+    cells = reference.cells[is_labelled][is_answered]
+    labels = labels[is_answered]
+    models = _usable(models, notes)
+    warnings = check_classes(models, labels, classes, positive)
+    models = _usable(models, notes)
+    notes += [f"model {name!r}: {model.description(classes)}" for name, model in models.items()]
+    predicted = [model.answers(classes, classes) for model in models.values() if model.gives_labels]
+    all_classes = np.unique(np.concatenate([classes, *map(np.unique, predicted)]))
     return PredictionFiles(
-        {name: widened(own, classes, every) for name, own in answers.items()},
-        labels,
-        every,
-        ids_of(kept[id_name]).to_numpy(object) if id_name else None,
-        read_groups(kept[group], notes) if group else None,
-        read_weights(kept, weight) if weight else None,
-        list(dict.fromkeys(notes)),
-        target,
-        id_name,
-        positive,
-        classes,
-        models,
-        {reference.path, *(model.sheet.path for model in found)},
+        answers={name: model.answers(classes, all_classes) for name, model in models.items()},
+        labels=labels,
+        classes=all_classes,
+        true_classes=classes,
+        ids=ids_of(cells[id_name]).to_numpy(object) if id_name else None,
+        groups=read_groups(cells[group], notes) if group else None,
+        weights=read_weights(cells, weight) if weight else None,
+        target=target,
+        id_name=id_name,
+        header=header,
+        logits=logits,
+        notes=list(dict.fromkeys(notes)),
+        warnings=warnings,
+        models=models,
+        files={reference.path, *files},
     )
 
 
-def _training_sheets(
-    path: Path,
-    truth: str | Path | None,
-    target: str,
-    id: str | None,
-    header: bool | None,
-    notes: list[str],
-) -> list[Sheet]:
-    files = files_in(path)
-    tests = [file for file, name in files.items() if for_test_rows(name, files.values())]
-    tests = tests if len(tests) < len(files) else []
-    notes += [f"left out {file}: its name says that it is for the test rows" for file in tests]
-    sheets = []
-    for file, name in files.items():
-        if file not in tests and not (name and truth and file.resolve() == Path(truth).resolve()):
-            sheet = read_sheet(file, name, [own for own in (target, id) if own], header)
-            notes += sheet.cells.attrs["notes"]
-            sheets += by_model(sheet, target, id)
-    if not sheets:
+def _out_of_fold_files(path: Path, truth: str | Path | None, notes: list[str]) -> dict[Path, str]:
+    """List the files to read, each with its name. Too many are refused before any is opened."""
+    files = list_files(path)
+    for_test = names_for_test_rows(files.values())
+    if for_test != set(files.values()):  # unless the test rows are the ones to choose on
+        left_out = [file for file, name in files.items() if name in for_test]
+        notes += [
+            f"left out {file}: its name says that it is for the test rows" for file in left_out
+        ]
+        files = {file: name for file, name in files.items() if name not in for_test}
+    if truth and path.is_dir():
+        truth_file = Path(truth).resolve()
+        files = {file: name for file, name in files.items() if file.resolve() != truth_file}
+    if not files:
         raise ValueError(f"{path} has no files of predictions beside {truth}")
-    return sheets
+    require_pool_size(len({split_fold(name)[0] for name in files.values()}))
+    return files
 
 
-def _aligned_models(
-    sheet: Sheet,
-    reference: Sheet,
-    target: str,
+def _models_in_order(
+    table: PredictionTable,
+    true: _Truth,
     id: str | None,
     skip: set[str],
-    labels: Array,
-    rows: Array,
-    classes: Array,
+    logits: bool,
     notes: list[str],
 ) -> list[Model]:
-    """A sheet's models, with their answers in the order of the reference's labelled `rows`."""
-    own_notes: list[str] = []
-    models = models_in(sheet, classes, skip, own_notes)
-    truths = [
-        model
-        for model in models
-        if model.answers.ndim == 1
-        and (
-            _TRUTH.fullmatch(model.stem)
-            or (model.stem == sheet.column(target) and (len(models) > 1 or sheet is reference))
+    """Return a table's models, with their values in the order of the true labels."""
+    reference = true.table
+    column_notes: list[str] = []
+    found = find_models(table, true.classes, true.target, skip, logits, column_notes)
+
+    def is_truth(model: Model) -> bool:
+        # A submission names its only column after the target, though that holds predictions.
+        is_target = model.stem == table.column(true.target) and (
+            len(found) > 1 or table is reference
         )
-    ]
-    models = [model for model in models if model not in truths]
-    # Such as feature importances, or a leaderboard.
-    marked = is_marked(" ".join([sheet.name, *sheet.cells])) or truths or sheet.column(id or "id")
-    aside = sheet.name and not marked and len(sheet.cells) < len(reference.cells) / 2
-    if not models or (aside and sheet.cells.attrs["header"] and not sheet.id_columns()):
-        notes += own_notes if not sheet.name else [f"left out {sheet}: it has no predictions"]
+        return model.gives_labels and (is_target or bool(_TRUTH.fullmatch(model.stem)))
+
+    truths = [model for model in found if is_truth(model)]
+    models = [model for model in found if not is_truth(model)]
+    if not models or (not truths and _is_about_something_else(table, reference, id)):
+        may_be_logits = any("--logits" in note for note in column_notes)
+        if table.name:
+            notes.append(f"left out {table}: it has no predictions")
+        if may_be_logits or not table.name:
+            notes += column_notes
         return []
-    order = matching_rows(sheet, reference, id, checked=bool(truths))
-    if order is None and sheet is not reference:
-        notes.append(f"matched the rows of {sheet} to those of {reference} by position")
-    for model in (*truths, *models):
-        model.answers = (model.answers if order is None else model.answers[order])[rows]
-    for model in truths if sheet is not reference else ():
-        if wrong := int((model.answers != labels).sum()):
+
+    order = matching_rows(table, reference, id, has_truth=bool(truths))
+    if order is None and table is not reference:
+        notes.append(f"matched the rows of {table} to those of {reference} by position")
+    for model in found:
+        model.values = (model.values if order is None else model.values[order])[true.is_labelled]
+    for model in truths:
+        if table is not reference and (n_wrong := (model.values != true.labels).sum()):
             raise ValueError(
-                f"column {model.stem!r} of {sheet} differs from the classes in {reference} in "
-                f"{wrong:,} rows; if the rows are in another order, name their id with --id"
+                f"column {model.stem!r} of {table} differs from the classes in {reference} in "
+                f"{n_wrong:,} rows; if the rows are in another order, name their id with --id"
             )
     for model in models:
-        names = (model.stem, sheet.path.stem * (len(models) == 1))
-        copy = model.stem == sheet.column(target) or any(map(_MAYBE_TRUTH.fullmatch, names))
-        if copy and np.array_equal(model.answers, labels):
-            model.doubt = "it repeats the true classes"
-    notes += own_notes
+        names = [model.stem, table.name.rpartition("/")[2]] if len(models) == 1 else [model.stem]
+        may_be_truth = model.stem == table.column(true.target) or any(
+            map(_MAYBE_TRUTH.fullmatch, names)
+        )
+        if may_be_truth and np.array_equal(model.values, true.labels):
+            model.why_left_out = "it repeats the true classes"
+    notes += column_notes
     return models
 
 
-def read_costs(path: str | Path, names: Iterable[str]) -> dict[str, float]:
-    """The named models' costs, from a table of name and cost or a JSON or YAML mapping.
+def _is_about_something_else(
+    table: PredictionTable, reference: PredictionTable, id: str | None
+) -> bool:
+    """Tell a short table in the folder, such as feature importances, from a model's file."""
+    has_ids = bool(table.column(id or "id") or table.id_columns)
+    names_predictions = names_prediction(" ".join([table.name, *table.cells]))
+    is_short = len(table.cells) < len(reference.cells) / 2
+    return bool(table.name) and table.has_header and is_short and not (has_ids or names_predictions)
 
-    The file may say xgb for a model named oof_xgb.
+
+def _drop_unanswered_rows(models: dict[str, Model], notes: list[str]) -> Array:
+    """Drop the rows that no model answers, and mark the models with other gaps.
+
+    Returns a mask of the rows that were kept.
     """
-    listed, costs = _listed(Path(path)), {}
-    for name in names:
-        alike = [cost for own, cost in listed if own == name] or [
-            cost for own, cost in listed if model_key(own) == model_key(name) != ""
-        ]
-        if len(alike) != 1:
-            raise ValueError(f"{path} has {'several costs' if alike else 'no cost'} for {name!r}")
-        if (cost := number_of(alike[0])) is None or not 0 <= cost < float("inf"):
-            raise ValueError(f"in {path}, the cost of {name!r} must be a number, 0 or more")
-        costs[name] = cost
-    return costs
+    gaps = {
+        name: pd.isna(model.values).reshape(len(model.values), -1).any(axis=1)
+        for name, model in models.items()
+    }
+    is_answered = ~np.all(list(gaps.values()), axis=0)
+    if not is_answered.all():
+        notes.append(f"left out {(~is_answered).sum():,} rows that no model has a prediction for")
+    for name, model in models.items():
+        model.values = model.values[is_answered]
+        if n_missing := gaps[name][is_answered].sum():
+            model.why_left_out = f"it has no prediction in {n_missing:,} rows"
+            if model.gives_labels:
+                raise ValueError(f"model {name!r} of {model.table}: {model.why_left_out}")
+    return is_answered
 
 
-def _listed(path: Path) -> list[tuple[str, object]]:
-    if path.suffix.lower() in (".json", ".yaml", ".yml") and path.is_file():
-        try:  # JSON is YAML but for its tabs; the base loader leaves a name such as "no" as text
-            mapping = YAML(typ="base").load(read_text(path).replace("\t", " "))
-        except YAMLError as error:
-            raise ValueError(f"can't read {path}: {error}") from None
-        if not isinstance(mapping, dict):
-            raise ValueError(f"{path} should map each model's name to its cost")
-        return list(mapping.items())
-    cells = read_cells(path, ["model", "name", "cost"])
-    numbers = read_numbers(cells, [])
-    if cells.shape[1] != 2 or not numbers:
-        raise ValueError(
-            f"{path} should have two columns: a model's name, and its cost as a number"
-        )
-    column = [name for name in cells if name in numbers][-1]
-    models = cells.drop(columns=column).iloc[:, 0]
-    return list(zip(map(text_of, models), numbers[column][1].tolist(), strict=True))
+def _usable(models: dict[str, Model], notes: list[str]) -> dict[str, Model]:
+    """Return the models that are not marked as left out. If none remains, say why."""
+    reasons = [
+        f"model {name!r} of {model.table}: {model.why_left_out}"
+        for name, model in models.items()
+        if model.why_left_out
+    ]
+    if len(reasons) == len(models):
+        raise ValueError(f"no model can be used; for example, {reasons[0]}")
+    notes += [f"left out {reason}" for reason in reasons]
+    return {name: model for name, model in models.items() if not model.why_left_out}
