@@ -78,6 +78,15 @@ def test_a_class_that_the_held_out_rows_lack_can_still_be_predicted(absent):
     assert member.score(X, codes) > 0.9
 
 
+@pytest.mark.parametrize("n_common", [0, 200])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_three_rows_of_each_class_tell_sorted_from_numeric_order(n_common, is_sorted):
+    labels = sorted(map(str, range(12))) if is_sorted else [*map(str, range(12))]
+    codes = np.r_[np.arange(36) % 12, np.arange(n_common) % 2]
+    X = np.random.default_rng(0).normal(size=(len(codes), 12)) + 3 * np.eye(12)[codes]
+    assert matched(by_softmax, X, np.array(labels)[codes]).classes_.tolist() == labels
+
+
 def test_a_member_that_shows_no_order_is_left_out():
     X, codes = blobs(2, separation=0)
     with pytest.warns(UserWarning, match="'model' is left out: it does no better than chance"):

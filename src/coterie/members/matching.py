@@ -108,8 +108,7 @@ def warn_if_worse_than_chance(names: Sequence[Any], answers: Array, truth: Array
         return
     for member in np.flatnonzero(hits < by_chance).tolist():
         probabilities = as_probabilities(answers[:, [member]], n_classes)[:, 0, present]
-        scores = _pair_scores(_logarithm(probabilities), truth)
-        if scores.min() < -_threshold(_CERTAIN, len(scores)):
+        if _is_contradicted(_pair_scores(_logarithm(probabilities), truth)):
             warnings.warn(
                 f"member {names[member]!r} does worse than chance on the held-out rows. "
                 "Was it trained with the classes coded in another way?",
@@ -144,33 +143,55 @@ def _ask(model: Any, X: Any) -> Array:
 
 def _confirmed_order(name: Any, model: Any, labels: Array, logs: Array, truth: Array) -> Array:
     """The label of each column: in a usual order if the rows agree, or else as the rows show."""
-    n_columns, n_pairs = logs.shape[1], len(labels) * (len(labels) - 1) // 2
-    certain, suspect = _threshold(_CERTAIN, n_pairs), _threshold(_SUSPECT, n_pairs)
-    orders = _usual_orders(model, labels)
-    is_contradicted = False
-    for order, is_declared in orders:
+    candidates = []
+    for order, is_declared in _usual_orders(model, labels):
         columns = [order.tolist().index(label) for label in labels.tolist()]
         scores = _pair_scores(logs[:, columns], truth)
-        if is_declared and scores.min() > -certain:
+        if is_declared and not _is_contradicted(scores):
             return order
-        if scores.max() > certain and scores.min() > -suspect:
+        candidates.append((order, scores))
+    if candidates:
+        order, scores = max(candidates, key=lambda candidate: candidate[1].mean())
+        if _is_confirmed(scores, len(labels)):
             return order
-        is_contradicted |= scores.min() <= -certain or scores.max() > certain
-    if n_columns == len(labels):
-        class_means = pd.DataFrame(logs).groupby(truth).mean()
-        _, columns = linear_sum_assignment(class_means, maximize=True)
-        if _pair_scores(logs[:, columns], truth).min() > _threshold(_CERTAIN, 1):
-            order = labels[np.argsort(columns)]
-            warnings.warn(
-                f"member {name!r} does worse than chance with its columns in the usual order. "
-                f"They are read as {order.tolist()}, which the held-out rows confirm",
-                stacklevel=2,
-            )
-            return order
-    problem = f"which of its {n_columns} columns is which of y's {len(labels)} classes. {_ADVICE}"
-    if orders and not is_contradicted:
-        raise NoEvidenceError(f"it does no better than chance, so the rows can't show {problem}")
-    raise ValueError(f"it answers in numbers, and the held-out rows don't confirm {problem}")
+    if (shown := _order_shown(labels, logs, truth)) is not None:
+        warnings.warn(
+            f"member {name!r} does worse than chance with its columns in the usual order. "
+            f"They are read as {shown.tolist()}, which the held-out rows confirm",
+            stacklevel=2,
+        )
+        return shown
+    problem = f"which of its {logs.shape[1]} columns is which of y's {len(labels)} classes"
+    if candidates and np.abs(scores).max() < _threshold(_CERTAIN, len(scores)):
+        raise NoEvidenceError(
+            f"it does no better than chance, so the rows can't show {problem}. {_ADVICE}"
+        )
+    raise ValueError(f"it answers in numbers, and the rows don't confirm {problem}. {_ADVICE}")
+
+
+def _is_contradicted(scores: Array) -> bool:
+    """Whether some two classes are clearly the wrong way round."""
+    return bool(scores.min() < -_threshold(_CERTAIN, len(scores)))
+
+
+def _is_confirmed(scores: Array, n_classes: int) -> bool:
+    """Whether the order clearly beats chance, and no two classes seem to be swapped."""
+    if scores.max() > _threshold(_CERTAIN, len(scores)):
+        return bool(scores.min() > -_threshold(_SUSPECT, len(scores)))
+    # With few rows in each class, only all the pairs together can be clear. Their mean has
+    # n_classes - 1 degrees of freedom, and swapping even two single rows would score below -1.
+    overall = scores.mean() * np.sqrt(n_classes - 1)
+    return bool(overall > _threshold(_CERTAIN, 1) and scores.min() > -1)
+
+
+def _order_shown(labels: Array, logs: Array, truth: Array) -> Array | None:
+    """The order that fits the rows best, if they clearly confirm it for every pair of classes."""
+    if logs.shape[1] != len(labels):
+        return None
+    class_means = pd.DataFrame(logs).groupby(truth).mean()
+    _, columns = linear_sum_assignment(class_means, maximize=True)
+    is_clear = _pair_scores(logs[:, columns], truth).min() > _threshold(_CERTAIN, 1)
+    return labels[np.argsort(columns)] if is_clear else None
 
 
 def _usual_orders(model: Any, labels: Array) -> list[tuple[Array, bool]]:

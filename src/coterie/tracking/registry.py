@@ -4,6 +4,7 @@
 module describes what the served model takes and gives, as an example and a signature.
 """
 
+import inspect
 import json
 import sys
 from collections.abc import Iterable
@@ -28,7 +29,7 @@ import coterie
 from coterie.serving import served
 from coterie.serving.rows import example_rows, predictions, takes_cells, takes_images
 from coterie.storage.model_file import load_model, loadable_bytes
-from coterie.storage.names import dotted, untrusted
+from coterie.storage.names import dotted, find, untrusted
 from coterie.storage.packing import objects_in, pack
 from coterie.storage.states import ORIGIN
 from coterie.tracking.flavours import FolderClassifier
@@ -138,6 +139,9 @@ def _write(folder: Path, model: Any, example: Any) -> set[str]:
 def _packages_and_code(names: set[str]) -> tuple[set[str], list[str]]:
     """The packages to install, and the code to send along because no package index has it."""
     modules = {name.partition(":")[0].partition(".")[0] for name in names}
+    for name in names:
+        if name.startswith("coterie:"):  # loading one of our classes imports its whole module
+            modules |= _imported_beside(find(name)) & _USUAL_PACKAGES.keys()
     packages = {*_BASE_PACKAGES, *(_USUAL_PACKAGES[name] for name in modules & {*_USUAL_PACKAGES})}
     code = [coterie.__path__[0]]
     others = sorted(modules - sys.stdlib_module_names - {"coterie", *_USUAL_PACKAGES})
@@ -149,6 +153,12 @@ def _packages_and_code(names: set[str]) -> tuple[set[str], list[str]]:
         else:
             code.append(getattr(sys.modules[module], "__path__", [str(source)])[0])
     return packages, code
+
+
+def _imported_beside(kind: type) -> set[str]:
+    """The top-level modules from which the module of a class has imported anything."""
+    origins = map(inspect.getmodule, vars(sys.modules[kind.__module__]).values())
+    return {origin.__name__.partition(".")[0] for origin in origins if origin}
 
 
 def _requirements(model: Any, packages: set[str], parts: list[Any]) -> list[str]:
