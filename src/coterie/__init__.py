@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from coterie.selection.scoring.votes import Votes
     from coterie.selection.selecting import select
     from coterie.selection.selector import EnsembleSelector
+    from coterie.serving.export import export_onnx
     from coterie.storage.model_file import load_model, save_model
     from coterie.tracking.registry import log_model
     from coterie.tracking.sweeps import from_mlflow
@@ -25,6 +26,7 @@ __all__ = [
     "Votes",
     "digit_features",
     "diversity",
+    "export_onnx",
     "from_mlflow",
     "instability",
     "load_model",
@@ -41,6 +43,7 @@ _HOMES = {
     "Votes": "selection.scoring.votes",
     "digit_features": "images.features",
     "diversity": "selection.scoring.diversity",
+    "export_onnx": "serving.export",
     "from_mlflow": "tracking.sweeps",
     "log_model": "tracking.registry",
     "instability": "fusion.instability",

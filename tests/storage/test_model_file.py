@@ -307,10 +307,13 @@ def test_only_the_kept_members_are_saved(reloaded):
     frozen = [FrozenEstimator(tree.fit(X[:60], y[:60])) for tree in trees]
     for pool in (FrozenEstimator(forest), frozen, trees, forest):
         model = EnsembleSelector(pool, max_members=3, random_state=0).fit(X[60:], y[60:])
-        assert 1 <= sum(type(part).__name__ == "Tree" for part in objects_in(model)) <= 3
+        assert 1 <= sum(type(part).__name__ == "CompiledMember" for part in objects_in(model)) <= 3
+        assert not any(type(part).__name__ == "Tree" for part in objects_in(model))
         assert_same(model, loaded := reloaded(model), X)
         assert model.pool is pool
-        loaded.fit(X, y)
+        with pytest.raises(ValueError, match=r"set_params\(pool="):
+            loaded.fit(X, y)
+        loaded.set_params(pool=pool).fit(X, y)
 
 
 def test_equal_models_have_equal_bytes():

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from coterie.cli import compare, predict, runs, select, studies
+from coterie.cli import compare, export, predict, runs, select, studies
 from coterie.study.runner.warned import DEBUG
 from coterie.tracking import quiet_mlflow
 
@@ -18,6 +18,7 @@ for command in (
     studies.fit,
     select.select,
     predict.predict,
+    export.export,
     studies.run,
     studies.init,
     runs.track,

@@ -139,7 +139,7 @@ class FusionClassifier(PoolClassifier):
             self.members_.codes(take_rows(pool.X, np.arange(1)))  # fails now, if it ever would
         else:
             rule.fit(self._validation(pool, measured, rule.local))
-        self.rule_ = rule
+        self.rule_, self.members_ = rule, self.members_.compile(pool.X)
         return self
 
     def predict_proba(self, X: Any) -> Array:

@@ -17,6 +17,9 @@ from sklearn.utils import check_array, get_tags
 from coterie.core import Array
 from coterie.core.labels import CODE, positions_in
 from coterie.models.neighbours import NeighbourClassifier
+from coterie.predictor.inputs import Inputs
+from coterie.predictor.member import CompiledMember
+from coterie.predictor.program import Program, Stage
 
 _MARGIN = 1e-9  # by which a member's own label wins, where its probabilities favour another
 _ROUNDING = 1e-4  # how far a probability may lie outside 0 to 1
@@ -178,6 +181,30 @@ class _NeighbourAsker(Asker):
 
     def _model_probabilities(self, X: Any) -> Array:
         return self.model.vote_shares(X)
+
+
+class CompiledAsker(Asker):
+    """Runs a compiled member on the matrix that `inputs` have read for all such members."""
+
+    def __init__(self, member: CompiledMember, inputs: Inputs) -> None:
+        super().__init__(member, member.classes, member.classes)
+        self._inputs = inputs
+
+    @cached_property
+    def votes_only(self) -> bool:
+        return bool(self.model.votes_only)
+
+    @cached_property
+    def program(self) -> Program:
+        return Program([Stage(self.model.expression)], self._inputs)
+
+    def codes(self, X: Any) -> Array:
+        return self.probabilities(X).argmax(axis=1).astype(CODE)
+
+    def probabilities(self, X: Any) -> Array:
+        return self.program.run(np.asarray(X, float))
+
+    decisions = probabilities
 
 
 def asker_of(model: Any, labels: Array, classes: Array) -> Asker:

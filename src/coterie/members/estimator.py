@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from coterie.members.listing import is_dropped, named
 from coterie.members.members import Members
 from coterie.members.routes import finds_columns_by_name
 from coterie.members.training import Pool
+from coterie.predictor.inputs import is_records
 
 
 class PoolClassifier(ClassifierMixin, BaseEstimator):
@@ -37,6 +39,7 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
     n_jobs: int | None
     members_: Members
     _numbered: list[int] | None = None  # a data frame's column labels, if they are numbers
+    _column_types: Mapping[str, str] = MappingProxyType({})  # of those that don't hold numbers
 
     def predict_proba(self, X: Any) -> Array:
         raise NotImplementedError
@@ -82,6 +85,11 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
     def _open_pool(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, rng: np.random.Generator
     ) -> Pool:
+        if self.pool is None:
+            raise ValueError(
+                "pool is None. A saved model keeps only its compiled members, so call "
+                "set_params(pool=...) before you fit it again"
+            )
         if y is None:
             raise ValueError(
                 f"This {type(self).__name__} requires y to be passed, but the target y is None."
@@ -122,12 +130,14 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         if names := column_names(X):
             self.feature_names_in_ = np.array(names, object)
         self._numbered = numbered_columns(X)
+        types = X.dtypes.items() if names and isinstance(X, pd.DataFrame) else ()
+        self._column_types = {name: str(dtype) for name, dtype in types if dtype.kind in "OM"}
 
     def _checked(self, X: Any) -> Any:
         """The rows with their columns as in `fit`. The members check the values."""
         if not hasattr(self, "members_"):  # scikit-learn's check takes longer than a prediction
             check_is_fitted(self, "members_")
-        X = as_rows(X)
+        X = self._from_records(X) if is_records(X) else as_rows(X)
         if not count_rows(X):
             raise ValueError("X has no rows")
         if self._numbered and set(self._numbered) == set(numbered_columns(X) or ()):
@@ -150,6 +160,21 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn("X has no column names; taking them to be as in fit", stacklevel=3)
             return pd.DataFrame(np.asarray(X), columns=names).infer_objects()
         return X
+
+    def _from_records(self, X: Any) -> Any:
+        """One dict or a list of them, as a data frame with the types that `fit` saw."""
+        records = X if isinstance(X, list) else [X]
+        if not hasattr(self, "feature_names_in_"):  # then the members take dicts themselves
+            return records
+        table = pd.DataFrame(
+            [{k: np.nan if v is None else v for k, v in row.items()} for row in records]
+        )
+        return table.astype(
+            {name: kind for name, kind in self._column_types.items() if name in table}
+        )
+
+    def __str__(self) -> str:
+        return repr(self) + (self.members_.notes() if hasattr(self, "members_") else "")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,7 @@ import numpy as np
 
 from coterie.core import Array
 from coterie.core.rows import as_rows, take_rows
+from coterie.members.asking import CompiledAsker
 from coterie.members.members import Kind, Members, Query
 
 Model = TypeVar("Model")
@@ -32,11 +33,11 @@ def milliseconds(call: Callable[[], object]) -> float:
 
 
 def member_milliseconds(members: Members, X: Any, kind: Kind = "probabilities") -> Array:
-    """What each member adds to the time of one row, the first of X.
+    """What each member, compiled if it can be, adds to the time of one row, the first of X.
 
     Steps that all the members share, such as checking the row, are left out: they are paid once.
     """
-    row = take_rows(as_rows(X), np.arange(1))
+    members, row = members.compile(X), take_rows(as_rows(X), np.arange(1))
     common = members.routes[0].last
     while common and (common.members < len(members) or len(members) == 1):
         common = common.before
@@ -45,7 +46,13 @@ def member_milliseconds(members: Members, X: Any, kind: Kind = "probabilities") 
     def ask(member: int) -> None:
         Query(members, prepared, kind, past=common)(member)
 
-    return _milliseconds_of([partial(ask, member) for member in range(len(members))])
+    calls = [
+        partial(route.asker.program.run, Query(members, row, kind).after(route.last))
+        if isinstance(route.asker, CompiledAsker)
+        else partial(ask, member)
+        for member, route in enumerate(members.routes)
+    ]
+    return _milliseconds_of(calls)
 
 
 @dataclass(frozen=True)

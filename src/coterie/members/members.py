@@ -5,8 +5,8 @@ about only some of the rows, as early exit and the dynamic fusion rules do.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,8 +17,12 @@ from coterie.core.labels import CODE
 from coterie.core.rows import as_rows, count_rows, take_rows
 from coterie.members import listing
 from coterie.members.asking import NotProbabilitiesError
-from coterie.members.routes import Route, Step, plan_routes
+from coterie.members.compiling import Compiler, describe
+from coterie.members.routes import Route, Step, compiled_routes, plan_routes
 from coterie.models.adapters import Coded, unfrozen
+from coterie.models.neighbours import NeighbourClassifier
+from coterie.predictor.expressions import Expression, NotCompilable
+from coterie.predictor.member import CompiledMember
 
 Kind = Literal["codes", "probabilities", "votes", "decisions"]  # the methods of `Asker`
 Outputs = dict[Step | None, Any]  # the rows after each step; None stands for the user's rows
@@ -37,10 +41,16 @@ class Members:
         The trained classifiers by name.
     classes : array
         The sorted labels of all the classes that any of them may predict.
+    compiled : dict, optional
+        By name, the `CompiledMember` that answers in a classifier's place.
+    not_compiled : dict, optional
+        By name, why `compile` left a classifier as it is.
     """
 
     estimators: dict[Any, Any]
     classes: Array
+    compiled: Mapping[Any, CompiledMember] = field(default_factory=dict)
+    not_compiled: Mapping[Any, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, trained: Mapping[Any, Any], classes: ArrayLike, coded: bool = False) -> Self:
@@ -53,18 +63,67 @@ class Members:
     def loaded(self) -> "Members":
         """The same members, with those that were still in MLflow's store read into memory."""
         estimators = {name: listing.loaded(member) for name, member in self.estimators.items()}
-        return Members(estimators, self.classes)
+        return replace(self, estimators=estimators)
+
+    def compile(self, X: Any) -> "Members":
+        """The same members, compiled as far as they then give their own answers for these rows."""
+        plain, compiler = Members(self.estimators, self.classes), Compiler(as_rows(X))
+        query = Query(plain, compiler.sample, "probabilities")
+        compiled, reasons = {}, {}
+        for at, (name, member) in enumerate(self.estimators.items()):
+            result = compiler.compile(member, plain.routes[at], partial(query, at))
+            if isinstance(result, CompiledMember):
+                compiled[name] = result
+            elif not isinstance(plain.routes[at].asker.model, NeighbourClassifier):
+                reasons[name] = result  # nearest neighbours have a kernel of their own
+        return Members(self.estimators, self.classes, compiled, reasons)
+
+    def expressions(self, x: Expression) -> list[Expression]:
+        """Each member's probabilities for the rows x. Raises `NotCompilable`, with its name."""
+        expressions = []
+        for (name, member), route in zip(self.estimators.items(), self.routes, strict=True):
+            try:
+                if name in self.not_compiled:
+                    raise NotCompilable(self.not_compiled[name])
+                expressions.append(describe(self.compiled.get(name, member), route, x))
+            except NotCompilable as error:
+                raise NotCompilable(
+                    f"member {name!r} is not compiled, as {error}. Fit again without it in the pool"
+                ) from None
+        return expressions
+
+    def notes(self) -> str:
+        """A line for each member that is not compiled, to follow the printed model."""
+        return "".join(
+            f"\nNot compiled: member {name!r}, as {why}." for name, why in self.not_compiled.items()
+        )
 
     def __len__(self) -> int:
         return len(self.estimators)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"estimators": self.estimators, "classes": self.classes}
+        return {attribute.name: getattr(self, attribute.name) for attribute in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Members.__init__(self, **state)  # earlier formats have no compiled members
+
+    @cached_property
+    def programs(self) -> dict[Any, Any]:
+        """Where an ensemble keeps what it has made of these members. It is never saved."""
+        return {}
 
     @cached_property
     def routes(self) -> list[Route]:
         """The way from the user's rows to each member, in the members' order."""
-        return plan_routes(self.estimators.values(), self.classes)
+        plain = {name: each for name, each in self.estimators.items() if name not in self.compiled}
+        routes = dict(zip(plain, plan_routes(plain.values(), self.classes), strict=True))
+        routes |= zip(self.compiled, compiled_routes([*self.compiled.values()]), strict=True)
+        return [routes[name] for name in self.estimators]
+
+    @property
+    def columns(self) -> list[Any]:
+        """The names or positions of the columns for which the members were compiled."""
+        return next(iter(self.compiled.values())).columns
 
     @property
     def votes_only(self) -> bool:

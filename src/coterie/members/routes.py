@@ -7,7 +7,7 @@ for all the members that need it.
 
 import io
 import pickle
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
@@ -20,9 +20,12 @@ from sklearn.pipeline import Pipeline
 
 from coterie.core import Array
 from coterie.core.rows import by_name
-from coterie.members.asking import Asker, asker_of
+from coterie.members.asking import Asker, CompiledAsker, asker_of
 from coterie.models.adapters import Coded, copy_rows, may_change_rows, unfrozen
 from coterie.models.subspaces import Subspace, as_matrix
+from coterie.predictor.expressions import readers_in
+from coterie.predictor.inputs import Inputs
+from coterie.predictor.member import CompiledMember
 
 # A key, and a function of the rows. Operations with equal keys give equal results.
 Operation = tuple[Hashable, Callable[[Any], Any]]
@@ -58,6 +61,15 @@ def plan_routes(members: Iterable[Any], classes: Array) -> list[Route]:
             last.members += 1
         routes.append(Route(last, asker))
     return routes
+
+
+def compiled_routes(members: Sequence[CompiledMember]) -> list[Route]:
+    """A route for each member, all through one step that reads the rows."""
+    if not members:
+        return []
+    inputs = Inputs(readers_in(member.expression for member in members), members[0].columns)
+    reading = Step(None, inputs.matrix, len(members))
+    return [Route(reading, CompiledAsker(member, inputs)) for member in members]
 
 
 def parts_of(member: Any) -> list[Any]:

@@ -223,6 +223,7 @@ _IMPORTERS: dict[str, Callable[[Any, Expression], Expression]] = {
     "coterie.QuadraticDiscriminant": _quadratic_discriminant,
     "coterie.StoppedBooster": _inside("booster_"),
     "coterie.StoppedNetwork": _inside("network_"),
+    "coterie.StudyModel": _pipeline,
     "coterie.Subspace": lambda model, x: probabilities(model.estimator_, x[:, model.columns]),
     "lightgbm.Booster": boosters.lightgbm_booster,
     "lightgbm.LGBMClassifier": boosters.lightgbm_classifier,

@@ -126,6 +126,11 @@ def read_with(reader: Reader, column: Expression) -> Expression:
     return read(column.data.then(reader))
 
 
+def columns_named(columns: Iterable[str | int]) -> Expression:
+    """A table whose columns have these names or positions."""
+    return hstack(read(Reader(column)) for column in columns)
+
+
 def table_like(X: Any) -> Expression:
     """All the columns of a data frame or a matrix, read as numbers until an encoder takes them."""
     return hstack(map(read, readers_for(X)))

@@ -143,7 +143,8 @@ def _declared_categories(dtype: Any) -> tuple[Hashable, ...] | None:
 
 def is_records(X: Any) -> bool:
     """Whether X is one row as a dict, or a list of such rows."""
-    return isinstance(X[0] if isinstance(X, list) and X else X, dict | Mapping)
+    row = X[0] if isinstance(X, list) and X else X
+    return isinstance(row, Mapping) and not hasattr(row, "shape")  # one sparse format is a dict
 
 
 def is_missing(cell: Any) -> bool:
@@ -177,6 +178,8 @@ class Inputs:
 
     def matrix(self, X: Any) -> Array:
         """X is a dict, a list of dicts, a data frame, or an array with all the columns."""
+        if type(X) is dict:
+            return self._of_records([X])
         if isinstance(X, np.ndarray) and self.in_place and X.dtype.kind in "buif":
             return np.asarray(self._checked(X), float)
         if is_records(X):

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from coterie.core import Array
-from coterie.predictor.expressions import Expression, in_order, read_with, with_reads
+from coterie.predictor.expressions import Expression, NotCompilable, in_order, read_with, with_reads
 from coterie.predictor.inputs import Reader
 from coterie.predictor.program import Program, Stage
 from coterie.predictor.trees import Trees
@@ -58,6 +58,8 @@ class CompiledMember(ClassifierMixin, BaseEstimator):
 
     def as_expression(self, x: Expression) -> Expression:
         """Its probabilities for other input, which has the same columns in the same order."""
+        if x.width != len(self.columns):
+            raise NotCompilable(f"it takes {len(self.columns)} columns, not {x.width}")
         columns = dict(zip(self.columns, x.columns(), strict=True))
         return with_reads(self.expression, lambda reader: read_with(reader, columns[reader.column]))
 
@@ -79,7 +81,9 @@ class CompiledMember(ClassifierMixin, BaseEstimator):
         for part in parts:
             data = vars(part.data) if part.op == "trees" else part.data
             entries.append((part.op, [positions[id(x)] for x in part.operands], part.width, data))
-        return self.get_params(deep=False) | {"expression": entries}
+        state = vars(self) | {"expression": entries}
+        state.pop("_program", None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         parts: list[Expression] = []
@@ -91,4 +95,4 @@ class CompiledMember(ClassifierMixin, BaseEstimator):
             elif op == "read" and not isinstance(data, Reader):
                 raise ValueError("a compiled member lacks a reader")
             parts.append(Expression(op, operands, width, data))
-        CompiledMember.__init__(self, **state | {"expression": parts[-1]})
+        vars(self).update(state, expression=parts[-1])

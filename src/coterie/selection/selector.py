@@ -24,7 +24,11 @@ from coterie.members.latency import LatencyLimit, member_milliseconds, milliseco
 from coterie.members.members import Kind, Members, Query
 from coterie.members.training import Pool
 from coterie.models.adapters import final_step
+from coterie.predictor.expressions import Expression, columns_named
+from coterie.predictor.program import Stage
+from coterie.predictor.transformers import transformed
 from coterie.selection.combiners import Combiner
+from coterie.selection.compiled import CompiledEnsemble, stages_of
 from coterie.selection.layout import Layout
 from coterie.selection.result import Selection
 from coterie.selection.selecting import choose
@@ -203,10 +207,14 @@ class EnsembleSelector(PoolClassifier):
 
     def predict_proba(self, X: Any) -> Array:
         """The blend's probabilities, the members' mean, or the shares of their votes."""
+        if compiled := self._compiled():
+            return compiled.predict_proba(X if compiled.takes(X) else self._checked(X))
         return self._combine("predict_proba", X)
 
     def predict(self, X: Any) -> Array:
         """The most probable class, unless the metric or the `decision` set another threshold."""
+        if compiled := self._compiled():
+            return compiled.predict(X if compiled.takes(X) else self._checked(X))
         codes = self._combine("predict", X)
         return self.classes_[codes]
 
@@ -221,6 +229,25 @@ class EnsembleSelector(PoolClassifier):
     def member_weights(self, X: Any) -> Array:
         """Each member's share in each prediction, (rows, members), laid out as `support_`."""
         return self._over_pool(self.combiner_.member_weights(self._combine("asked", X)))
+
+    def _compiled(self, schema: Any = None) -> CompiledEnsemble | None:
+        """The whole ensemble as one program, if all members are compiled.
+
+        With a `TableSchema`, the program takes the rows that the schema takes.
+        """
+        if not hasattr(self, "members_"):
+            return None
+        if (key := (self.combiner_, schema)) in self.members_.programs:
+            return self.members_.programs[key]
+        members, compiled = self.members_, None
+        if len(members.compiled) == len(members):
+            stages = self._stages(transformed(schema, columns_named(members.columns)))
+            compiled = CompiledEnsemble(stages, self.combiner_, self.classes_, members.columns)
+        members.programs[key] = compiled
+        return compiled
+
+    def _stages(self, x: Expression) -> list[Stage]:
+        return stages_of(self.combiner_, self.members_.expressions(x), self._labels_only)
 
     def _combine(self, method: str, X: Any) -> Array:
         X = self._checked(X)
@@ -273,7 +300,7 @@ class EnsembleSelector(PoolClassifier):
 
         def build(max_cost: float | None) -> tuple[Self, list[Any]]:
             found = choose(rows, layout, splitter, replace(options, max_cost=max_cost), costs=costs)
-            self._keep(pool.train(found.names), found.combiner, pool.listed)
+            self._keep(pool.train(found.names).compile(pool.X), found.combiner, pool.listed)
             self._selection: Selection = found
             self.__dict__.pop("candidates_", None)
             return self, found.names
@@ -313,6 +340,7 @@ def worst_milliseconds(model: Any, row: Any) -> float:
         return milliseconds(partial(model.predict, row))
     finally:
         selector.combiner_ = usual
+        selector.members_.programs.clear()
 
 
 def _held_out_answers(pool: Pool, voting: str, keep_members: bool) -> Array:

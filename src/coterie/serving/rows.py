@@ -128,6 +128,8 @@ def _named_columns(model: Any, cells: pd.DataFrame, names: list[str]) -> pd.Data
 
 def _columns_seen_as_text(part: Any) -> list[str]:
     """The columns in which an encoder or an imputer saw text, or CatBoost's categorical ones."""
+    if type(part).__name__ == "CategoryReader":  # of a compiled member
+        return [part.column] if any(isinstance(value, str) for value in part.categories) else []
     if comes_from(part, "catboost"):
         return [part.feature_names_[index] for index in part.get_cat_feature_indices()]
     state = getattr(part, "__dict__", {})

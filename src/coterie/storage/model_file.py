@@ -46,7 +46,11 @@ def save_model(model: Any, path: str | Path) -> None:
     >>> load_model(path).predict([[7]]).tolist()
     ['b']
     """
-    path, content = Path(path), model_bytes(model)
+    write_whole(Path(path), model_bytes(model))
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file that appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:

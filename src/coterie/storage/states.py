@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from coterie.models.adapters import nested_parts
 from coterie.storage import boosters
 from coterie.storage.boosters import require
 from coterie.storage.integrity import check
@@ -140,9 +141,20 @@ def _what_predicts(kind: type, state: dict[str, Any]) -> dict[str, Any]:
         state["_handle"] = _without_extremes(state["_handle"])
     if "NeighborsBase" in ancestors and "_tree" in state:
         state["_tree"] = None
+    if name_of(kind) == "coterie:Members" and state["compiled"]:
+        state["estimators"] = state["estimators"] | _compiled_members(state)
     if "PoolClassifier" in ancestors and "members_" in state:
         state |= _options_that_predict(state)
     return state
+
+
+def _compiled_members(state: dict[str, Any]) -> dict[Any, Any]:
+    """They stand in for the members themselves, and keep the record of where those came from."""
+    for name, compiled in state["compiled"].items():
+        for part in nested_parts(state["estimators"][name]):
+            if ORIGIN in getattr(part, "__dict__", ()):
+                vars(compiled)[ORIGIN] = vars(part)[ORIGIN]
+    return dict(state["compiled"])
 
 
 def _without_extremes(text: str) -> str:
@@ -157,6 +169,8 @@ def _options_that_predict(state: dict[str, Any]) -> dict[str, Any]:
     is_model = hasattr(pool, "fit") and not hasattr(pool, "pool")
     makes_members = is_model and not isinstance(pool, FrozenEstimator)  # as a forest does
     options = {"pool": clone(pool) if makes_members else dict(state["members_"].estimators)}
+    if state["members_"].compiled:  # which can't be trained again
+        options["pool"] = None
     for name in state.keys() & {"costs", "cv", "metric"}:
         value = state[name]
         is_splitter = type(value).__module__.startswith("sklearn.model_selection")

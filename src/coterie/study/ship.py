@@ -14,6 +14,7 @@ from coterie.fusion.classifier import FusionClassifier
 from coterie.fusion.rules import RULES
 from coterie.members.members import Members
 from coterie.selection.combiners import combiner_from
+from coterie.selection.pipeline import StudyModel
 from coterie.selection.searches import default_method
 from coterie.selection.selector import EnsembleSelector, worst_milliseconds
 from coterie.serving.drift import summarise_columns
@@ -50,6 +51,7 @@ def ship(
     is_refitted = settings.study == "short" and study_pool.kind == "models" and rule == "auto"
     choice = _choice(settings, predictions, methods)
     search = Search(settings, data.about, predictions, costs["members"], choice["method"])
+    held_out = take_rows(study_pool.X, np.setdiff1d(data.scored_indices, data.splits["test"]))
 
     def build(budget: float | None) -> tuple[_Shipped, list[str]]:
         outcome = choice
@@ -61,10 +63,12 @@ def ship(
         else:
             members = study_pool.judged(saved, names)
         if rule == "auto":
-            final: Any = EnsembleSelector.of(members, combiner_from(outcome["combiner"]))
+            final: Any = EnsembleSelector.of(
+                members.compile(held_out), combiner_from(outcome["combiner"])
+            )
         else:
             final = _fused(study_pool, predictions, members, outcome["members"])
-        return _Shipped(Pipeline([*study_pool.steps, ("fuse", final)]), outcome), names
+        return _Shipped(StudyModel([*study_pool.steps, ("fuse", final)]), outcome), names
 
     if limit := search.latency_limit:
         row = example_rows(Pipeline(study_pool.steps))
