@@ -10,10 +10,19 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from coterie import FusionClassifier, load_model, save_model
+from coterie.core.answers import MemberAnswers
+from coterie.core.metrics import ACCURACY
 from coterie.fusion.rules import RULES
 
 X, Y = make_blobs(360, centers=[(0, 0), (4, 0), (2, 4)], cluster_std=1.1, random_state=0)
-pytestmark = pytest.mark.parametrize("rule", RULES)
+# Every object backs a member in the stabilizer, and KNORA-Eliminate counts neighbours in a row.
+WEIGHTED = [name for name, rule in RULES.items() if rule.trained]
+WEIGHTED = [name for name in WEIGHTED if name not in ("stabilizer", "knora_eliminate")]
+
+
+@pytest.fixture(params=RULES)
+def rule(request):
+    return request.param
 
 
 def members(y=Y):
@@ -72,21 +81,37 @@ def test_saving(rule, tmp_path):
     )
 
 
-def test_weights_say_which_rows_matter(rule):
-    flipped = np.where(np.arange(360) % 2, Y, (Y + 1) % 3)
+@pytest.mark.parametrize("rule", WEIGHTED)
+@pytest.mark.parametrize(("odd_weight", "expected"), [(1.5, Y), (1e-6, (Y + 1) % 3)])
+def test_weights_say_which_rows_matter(rule, odd_weight, expected):
+    is_odd = np.arange(360) % 2
     pool = [FrozenEstimator(GaussianNB().fit(X, y)) for y in (Y, (Y + 1) % 3)]
-    if RULES[rule].trained and rule != "stabilizer":  # in which every object backs a member
-        for odd, expected in ((1.5, Y), (1e-6, (Y + 1) % 3)):
-            weights = np.where(np.arange(360) % 2, odd, 1e-3)
-            model = FusionClassifier(pool, rule, n_neighbors=15, random_state=0)
-            score = model.fit(X, flipped, sample_weight=weights).score(X, expected)
-            assert score > 0.8 or rule == "knora_eliminate"  # which counts neighbours in a row
+    model = FusionClassifier(pool, rule, n_neighbors=15, random_state=0)
+    model.fit(X, np.where(is_odd, Y, (Y + 1) % 3), np.where(is_odd, odd_weight, 1e-3))
+    assert model.score(X, expected) > 0.8
+
+
+def test_a_row_of_no_weight_is_absent(rule):
+    kept = np.arange(120, 360) % 2 == 0
+    y = np.where(kept, Y[120:], (Y[120:] + 1) % 3)
+    weighted = FusionClassifier(members(), rule, random_state=0).fit(X[120:], y, kept * 1.0)
+    expected = fused(rule, members(), slice(120, None, 2)).predict(X)
+    np.testing.assert_array_equal(weighted.predict(X), expected)
 
 
 def test_known_answers_train_the_same_rule(rule):
     labels, rows = np.array(["a", "b", "c"]), slice(120, 240)
-    answers = np.stack([member.predict_proba(X[rows]) for member in members()], axis=1)
+    pool = members(labels[Y])
+    answers = np.stack([member.predict_proba(X[rows]) for member in pool], axis=1)
     model = FusionClassifier(None, rule, random_state=0).fit_answers(
-        dict(enumerate(members())), labels, X[rows], Y[rows], answers, coded=True
+        dict(enumerate(pool)), labels, X[rows], Y[rows], answers
     )
     np.testing.assert_array_equal(model.predict(X), labels[fused(rule, members()).predict(X)])
+
+
+@pytest.mark.parametrize("rule", [name for name, rule in RULES.items() if not rule.local])
+def test_a_rule_is_a_combiner_of_known_answers(rule):
+    model = fused(rule, members())
+    answers = np.stack([member.predict_proba(X) for member in members()], axis=1)
+    loss = model.rule_.loss(MemberAnswers(answers, Y, 3), ACCURACY)
+    assert loss == pytest.approx(1 - model.score(X, Y))

@@ -14,9 +14,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.rivals import deslib
 from coterie import FusionClassifier
-from coterie.fusion.base import Options, Validation, normalised
+from coterie.fusion.base import Validation
 from coterie.fusion.rules import RULES
-from coterie.selection.blending.blender import likelihood
+from coterie.selection.blending import likelihood
 
 X, Y = make_classification(600, 6, n_informative=4, n_classes=3, random_state=0)
 X = StandardScaler().fit(X[200:400]).transform(X)
@@ -35,8 +35,7 @@ def fitted(rule):
 
 
 def fixed(rule, supports):
-    answers = np.array(supports, float)[:, None]
-    return RULES[rule](Options()).fuse(lambda at, _: answers[at], len(answers), None).argmax()
+    return RULES[rule](*np.shape(supports)).apply(np.array([supports], float)).argmax()
 
 
 def test_fixed_rules():
@@ -99,11 +98,11 @@ def test_profile_rules(rule, model):
 def test_stacking_gives_logistic_regressions_probabilities(y):
     shares = SHARES[..., : y.max() + 1]
     rule, profiles = (
-        RULES["stacking"](Options()).fit(Validation(shares, y)),
+        RULES["stacking"](6, y.max() + 1).fit(Validation(shares, y, y.max() + 1)),
         shares.reshape(600, -1),
     )
     expected = LogisticRegression().fit(profiles, y).predict_proba(profiles)
-    np.testing.assert_allclose(rule.supports(shares, None), expected)
+    np.testing.assert_allclose(rule.apply(shares), expected)
 
 
 def test_single_best_and_clustering_pick_by_accuracy():
@@ -156,8 +155,8 @@ def test_auto_calibrates_and_learns_what_its_members_confuse():
     said[:, 0] = (truth + 1) % 3  # always wrong, and yet the most telling
     shares = np.eye(3)[said]
     for members, least in ((shares, 0.95), (shares[:, 1:], 0.75)):
-        rule = RULES["auto"](Options()).fit(Validation(members[:1000], truth[:1000]))
-        fused = normalised(rule.supports(members[1000:], None))
+        rule = RULES["auto"](*members.shape[1:]).fit(Validation(members[:1000], truth[:1000], 3))
+        fused = rule.apply(members[1000:])
         accuracy = (fused.argmax(axis=1) == truth[1000:]).mean()
         assert accuracy > least
         assert fused.max(axis=1).mean() == pytest.approx(accuracy, abs=0.2 if least > 0.9 else 0.04)
@@ -167,10 +166,14 @@ def test_shrunk_stabilizer_gives_no_share_for_memorising_noise():
     rng = np.random.default_rng(0)
     shares = np.eye(2)[rng.integers(2, size=(400, 5))]
     validation = Validation(
-        shares, rng.integers(2, size=400), rng.normal(size=(400, 3)), rng.random((400, 5))
+        shares,
+        rng.integers(2, size=400),
+        2,
+        points=rng.normal(size=(400, 3)),
+        instability=rng.random((400, 5)),
     )
-    rule = RULES["shrunk_stabilizer"](Options()).fit(validation)
-    weights = rule.weights(validation.points)
+    rule = RULES["shrunk_stabilizer"](5, 2).fit(validation)
+    weights = rule.weights_at(validation.points)
     # Judged on its own objects, the stabilizer would be nearly always right, and take all weight.
     assert (
         np.einsum("sm,smc->sc", weights, shares).argmax(axis=1) == validation.truth

@@ -1,11 +1,10 @@
-"""The default rule: the blend that `select` fits, in partnership with stacking."""
+"""The default fusion rule, which averages the blend that `select` fits with logistic stacking."""
 
 from typing import Any, Self
 
 import numpy as np
 
 from coterie.core import Array
-from coterie.core.answers import MemberAnswers
 from coterie.core.budget import Budget
 from coterie.fusion.base import Rule, Validation
 from coterie.fusion.least_squares import LeastSquares
@@ -25,15 +24,16 @@ class Auto(Rule):
 
     def fit(self, validation: Validation) -> Self:
         validation = validation.with_every_class()
-        self.shares = LeastSquares(self.options).fit(validation).shares
+        shape = validation.n_members, validation.n_classes
+        self.shares = LeastSquares(*shape).fit(validation).shares
         tolerance = max(0.5 / len(validation.truth), TOLERANCE)  # half a row's worth
-        self.stacking = Stacking(self.options).fit(validation, tolerance)
-        answers = self._with_mean(validation.probabilities)
+        self.stacking = Stacking(*shape).fit(validation, tolerance)
+        answers = self._with_mean(validation.answers)
         _, size, n_classes = answers.shape
-        rows = MemberAnswers(answers, validation.truth, n_classes, validation.weights)
-        blender = Blender(rows, Budget(np.ones(size), size))
+        blender = Blender(validation.with_answers(answers), Budget(np.ones(size), size))
         likelihood = blender.forward.likelihood
-        members, mean = likelihood.fit(tuple(range(size - 1))), likelihood.fit((size - 1,))
+        members = likelihood.fit(tuple(range(size - 1)))
+        mean = likelihood.fit((size - 1,))
         coefficients = np.r_[members.coefficients, mean.coefficients][None] / 2
         biases = (members.biases + mean.biases)[None] / 2
         self.blend = Blend(np.arange(size), n_classes, likelihood.floors, coefficients, biases)
@@ -43,10 +43,14 @@ class Auto(Rule):
         blended = self.blend.apply(self._with_mean(probabilities))
         return np.sqrt(blended * self.stacking.supports(probabilities, points))
 
-    def weights(self, points: Array) -> Array:
+    @property
+    def weights(self) -> Array:
         """The members' shares of the blend, directly and through their mean."""
         weights = self.blend.weights
-        return np.tile(weights[:-1] + weights[-1] * self.shares, (len(points), 1))
+        return weights[:-1] + weights[-1] * self.shares
+
+    def weights_at(self, points: Array) -> Array:
+        return np.tile(self.weights, (len(points), 1))
 
     def _with_mean(self, probabilities: Array) -> Array:
         mean = np.einsum("m,smc->sc", self.shares, probabilities)

@@ -1,6 +1,7 @@
-"""Fusion as a scikit-learn classifier.
+"""`FusionClassifier`, the scikit-learn estimator that combines a whole pool by a fusion rule.
 
-The columns that the members read. A rule that looks at the rows looks at no others.
+It trains the members, collects their held-out answers, fits the rule on those, and at prediction
+lets the rule ask the members.
 """
 
 from collections.abc import Mapping
@@ -15,21 +16,20 @@ from sklearn.utils.metaestimators import available_if
 from coterie.core import Array
 from coterie.core.answers import as_probabilities
 from coterie.core.checks import require_choice, require_count
-from coterie.core.rows import as_table, by_name, column_names, count_rows, like, take_rows
+from coterie.core.rows import as_table, by_name, count_rows, take_rows
 from coterie.fusion.base import Options, Validation, normalised
+from coterie.fusion.columns import columns_read
 from coterie.fusion.instability import STEP, instabilities, scales_of
 from coterie.fusion.rules import RULES
 from coterie.fusion.stabilizer import FORMS
 from coterie.members.estimator import PoolClassifier
+from coterie.members.fitting import without_autologging
 from coterie.members.members import Members, Query
-from coterie.members.routes import names_read, parts_of
 from coterie.members.training import Pool
-from coterie.models.adapters import unfrozen
-from coterie.models.subspaces import Subspace
 from coterie.tables.encoding import TableEncoder
 
 _BATCH_CELLS = 2**24  # probabilities held at once
-_MOST_COPIES = 4  # of a row, on average
+_MAX_COPIES = 4  # of a row, on average
 
 
 class FusionClassifier(PoolClassifier):
@@ -41,21 +41,43 @@ class FusionClassifier(PoolClassifier):
         What is wrapped in `FrozenEstimator` is used as trained, and all rows given to `fit` count
         as held out. Anything else is cloned, judged on out-of-fold predictions, and refitted on
         all rows. A member without `predict_proba` gives its label as a one-hot vote.
-    rule : str
-        One of `coterie.fusion.rules.RULES`.
-    n_neighbors : int
-        For the local accuracy and KNORA rules.
-    n_clusters : int
-        For `clustering`.
-    form : {"correct", "stable", "nearest"}
-        The stabilizer of the paper's equations 6-7, of 5-6, or with nearest-neighbour weights.
-    step, max_features
-        As in `instability`.
-    cv : int, splitter or iterable of splits
-        As in `EnsembleSelector`.
+    rule : str, default="auto"
+        How the members' answers are combined. "auto" averages a calibrated blend with stacking.
+
+        - Fixed: "majority", "mean", "median", "min", "max", "product".
+        - Learned from held-out answers: "single_best", "naive_bayes", "templates", "blend",
+          "stacking", "auto".
+        - Dependent on where a row lies: "local_accuracy", "local_class_accuracy", "clustering",
+          "knora_eliminate", "knora_union", "stabilizer", "shrunk_stabilizer".
+    n_neighbors : int, default=7
+        On how many nearby held-out rows the local accuracy and KNORA rules judge a member.
+    n_clusters : int, default=8
+        Into how many regions "clustering" divides the rows. Each region gets its best member.
+    form : {"correct", "stable", "nearest"}, default="correct"
+        Which member a held-out row backs in the stabilizers. With "correct" it is the most stable
+        of those that get the row right, and with "stable" the most stable of all. "nearest" is
+        like "correct", but only the nearest row counts.
+    step : float, default=0.1
+        How far the stabilizers move each column to measure a member's instability, as a share of
+        the column's standard deviation.
+    max_features : int, optional
+        Move only this many random columns of each row, which is quicker on wide data.
+    cv : int, splitter or iterable of splits, default=5
+        The folds of the out-of-fold predictions. A number of folds keeps groups and repeated rows
+        together.
     n_jobs : int, optional
-        Members fitted at once.
+        How many members are fitted at once. -1 uses all cores.
     random_state : int, optional
+        Seeds the folds and the clusters.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels of the columns of `predict_proba`.
+    estimators_ : list of classifiers
+        The trained members.
+    rule_ : Rule
+        The fitted rule.
 
     Examples
     --------
@@ -97,10 +119,12 @@ class FusionClassifier(PoolClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @without_autologging()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train the members and the rule. Rows of one group stay on one side of every split."""
         return self._fit(X, y, sample_weight, groups)
 
+    @without_autologging()
     def fit_answers(
         self,
         members: Mapping[Any, Any],
@@ -109,15 +133,26 @@ class FusionClassifier(PoolClassifier):
         truth: Array,
         answers: Array,
         *,
-        coded: bool = False,
         sample_weight: Any = None,
     ) -> Self:
         """Make trained members the pool, and train the rule on held-out answers already known.
 
-        `truth` has positions in `classes`, and so has `answers`, unless it has probabilities. With
-        `coded`, the members were trained on such positions too.
+        Parameters
+        ----------
+        members : mapping
+            The trained members, by name.
+        classes : array
+            All labels, in sorted order.
+        X : array or DataFrame
+            Rows that the members were not trained on.
+        truth : (rows,) integers
+            Their classes, as positions in `classes`.
+        answers : array
+            The members' answers for them: such positions, or probabilities.
+        sample_weight : (rows,) numbers, optional
+            How much each row counts.
         """
-        trained = Members.of(members, classes, coded)
+        trained = Members.of(members, classes)
         self.pool = trained.estimators
         return self._fit(X, trained.classes[truth], sample_weight, None, (answers, trained.classes))
 
@@ -129,7 +164,7 @@ class FusionClassifier(PoolClassifier):
         rng = np.random.default_rng(self.random_state)
         pool = self._open_pool(X, y, sample_weight, groups, rng)
         options = Options(self.n_neighbors, self.n_clusters, self.form, int(rng.integers(2**31)))
-        rule = RULES[self.rule](options)
+        rule = RULES[self.rule](len(pool.names), len(pool.classes), options)
         if rule.local and as_table(pool.X) is None:
             raise ValueError(f"rule {self.rule!r} needs a dense table, not sparse or 1D input")
         self.reads_ = rule.reads
@@ -143,21 +178,23 @@ class FusionClassifier(PoolClassifier):
         return self
 
     def predict_proba(self, X: Any) -> Array:
+        """(rows, classes) probabilities, in the order of `classes_`."""
         X = self._checked(X)
         if isinstance(X, np.ndarray) and X.dtype.kind == "f" and np.isnan(X).any():
             # Whether missing cells are refused must not depend on which members get asked.
             self.members_.probabilities(X[[np.argwhere(np.isnan(X))[0, 0]]])
-        size, batch = count_rows(X), _BATCH_CELLS // (len(self.members_) * len(self.classes_)) + 1
+        size = count_rows(X)
+        batch = _BATCH_CELLS // (len(self.members_) * len(self.classes_)) + 1
         if size <= batch:
             return self._fuse(X)
         batches = np.split(np.arange(size), range(batch, size, batch))
         return np.concatenate([self._fuse(take_rows(X, rows)) for rows in batches])
 
-    @available_if(lambda self: hasattr(RULES.get(self.rule), "weights"))
+    @available_if(lambda self: hasattr(RULES.get(self.rule), "weights_at"))
     def member_weights(self, X: Any) -> Array:
         """Each member's share in each prediction, (samples, members), for rules that weigh them."""
         points = self._points(self._checked(X))
-        return normalised(self.rule_.weights(points))  # type: ignore[attr-defined]
+        return normalised(self.rule_.weights_at(points))  # type: ignore[attr-defined]
 
     def _measured(self, pool: Pool, stabilizing: bool, known: Any) -> Array:
         """The held-out answers, and for a stabilizer their instabilities as one more column."""
@@ -168,8 +205,8 @@ class FusionClassifier(PoolClassifier):
             if known is None:
                 answers = members.answers(X, self.reads_)
             else:
-                shares = as_probabilities(known[0][pool.tested], len(known[1]))
-                answers = shares[..., np.isin(known[1], pool.classes)]
+                given = as_probabilities(known[0][pool.tested], len(known[1]))
+                answers = given[..., np.isin(known[1], pool.classes)]
             if not stabilizing:
                 return answers
             return np.dstack([answers, instabilities(members, X, scale=scale, **options)])
@@ -188,13 +225,21 @@ class FusionClassifier(PoolClassifier):
             self.encoder_ = TableEncoder().fit(self._columns(X))
             points = self._points(X)
         answers = measured[..., : len(pool.classes)]
-        return Validation(answers, pool.truth[rows], points, measured[..., -1], weights)
+        return Validation(
+            answers,
+            pool.truth[rows],
+            len(pool.classes),
+            weights,
+            points=points,
+            instability=measured[..., -1],
+        )
 
     def _fuse(self, X: Any) -> Array:
         ask = Query(self.members_, X, self.reads_)
-        return self.rule_.fuse(ask, len(self.members_), self._points(X))
+        return self.rule_.predict_proba(ask, ask.n_rows, self._points(X))
 
     def _points(self, X: Any) -> Array:
+        """The rows as a local rule sees them; with no columns for any other rule."""
         if self.encoder_ is None:
             return np.empty((count_rows(X), 0))
         return self.encoder_.transform(self._columns(X))
@@ -215,49 +260,6 @@ class FusionClassifier(PoolClassifier):
 
 def _copies_and_weights(weights: Array) -> tuple[Array | slice, Array | None]:
     """Small whole numbers count copies of a row. The scale of other weights means nothing."""
-    if (weights % 1 == 0).all() and weights.mean() <= _MOST_COPIES:
+    if (weights % 1 == 0).all() and weights.mean() <= _MAX_COPIES:
         return np.repeat(np.arange(len(weights)), weights.astype(int)), None
     return slice(None), weights / weights.mean()
-
-
-_PROBED_ROWS = 200
-
-
-def columns_read(members: Members, X: Any) -> Array:
-    """The positions of the columns of the table X that some member reads.
-
-    A pipeline or other composite may pick columns in any way, so it is shown rows with one column
-    at a time shuffled: it reads those that change its answers.
-    """
-    table = as_table(X)
-    read = np.zeros(table.shape[1], bool)
-    composites = {name: own for name, own in members.estimators.items() if _is_composite(own)}
-    for name in members.estimators.keys() - composites.keys():
-        names = names_read(members.estimators[name])
-        if names is None or column_names(table) is None:
-            return np.arange(len(read))
-        read |= table.columns.isin(by_name(table, names).columns)
-    if not read.all() and composites:
-        probed, rng = Members(composites, members.classes), np.random.default_rng(0)
-        sample = take_rows(X, rng.permutation(len(X))[:_PROBED_ROWS])
-        usual, order = probed.probabilities(sample), rng.permutation(len(sample))
-        for column in np.flatnonzero(~read).tolist():
-            moved = probed.probabilities(_shuffled(sample, column, order))
-            read[column] = not np.allclose(moved, usual, rtol=1e-9, atol=0)
-    return np.flatnonzero(read if read.any() else ~read)
-
-
-def _is_composite(member: Any) -> bool:
-    *transformers, model = parts_of(member)
-    settings = model.get_params(deep=False) if hasattr(model, "get_params") else {}
-    wraps = any(isinstance(own, list) or hasattr(unfrozen(own), "fit") for own in settings.values())
-    return wraps or not all(isinstance(part, Subspace) for part in transformers)
-
-
-def _shuffled(X: Any, column: int, order: Array) -> Any:
-    table = as_table(X).copy()
-    if isinstance(table, pd.DataFrame):
-        table.isetitem(column, table.iloc[order, column].array)
-    else:
-        table[:, column] = table[order, column]
-    return like(X, table)

@@ -1,6 +1,9 @@
-"""Rules that learn nothing (Kittler, Hatef, Duin and Matas, 1998)."""
+"""The fixed fusion rules, which learn nothing (Kittler, Hatef, Duin and Matas, 1998).
 
-from collections.abc import Callable
+Each applies one operation to the members' probabilities of a class, and then scales a row's
+results to sum to 1.
+"""
+
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +12,7 @@ from scipy.special import softmax
 from coterie.core import Array
 from coterie.fusion.base import Rule, labels_of, normalised
 from coterie.models.neighbours import count_votes
+from coterie.selection.combiners import EVERY_ROW, Ask
 
 PROBABILITY_FLOOR = 1e-15  # in a product, so that one zero is not a veto
 _SAFE_FACTORS = 20  # floors that multiply without underflow
@@ -19,6 +23,8 @@ class _Fixed(Rule):
 
 
 class Majority(_Fixed):
+    """Each class's share of the members' labels."""
+
     reads = "votes"
 
     def supports(self, probabilities: Array, points: Any) -> Array:
@@ -26,8 +32,11 @@ class Majority(_Fixed):
 
 
 class Median(_Fixed):
+    """Each class's median probability."""
+
     def supports(self, probabilities: Array, points: Any) -> Array:
-        ordered, size = np.sort(probabilities.swapaxes(1, 2).copy()), probabilities.shape[1]
+        ordered = np.sort(probabilities.swapaxes(1, 2).copy())
+        size = probabilities.shape[1]
         return ordered[..., size // 2] + ordered[..., (size - 1) // 2]
 
 
@@ -36,32 +45,41 @@ class _Folding(_Fixed):
 
     fold: ClassVar[np.ufunc]
 
-    def fuse(self, ask: Callable[[int, Any], Array], n_members: int, points: Any) -> Array:
-        supports = np.array(ask(0, slice(None)), float)
-        for member in range(1, n_members):
-            self.fold(supports, ask(member, slice(None)), out=supports)
+    def fuse(self, ask: Ask, points: Array) -> Array:
+        supports = np.array(ask(0, EVERY_ROW), float)
+        for member in range(1, len(self.members)):
+            self.fold(supports, ask(member, EVERY_ROW), out=supports)
         return normalised(supports)
 
 
-class Mean(_Folding):
+class Sum(_Folding):
+    """The sum rule, which once scaled is the mean."""
+
     fold = np.add
 
 
 class Minimum(_Folding):
+    """Each class's lowest probability."""
+
     fold = np.minimum
 
 
 class Maximum(_Folding):
+    """Each class's highest probability."""
+
     fold = np.maximum
 
 
 class Product(_Fixed):
-    def fuse(self, ask: Callable[[int, Any], Array], n_members: int, points: Any) -> Array:
+    """The product of each class's probabilities. Many are multiplied as a sum of logs."""
+
+    def fuse(self, ask: Ask, points: Array) -> Array:
+        n_members = len(self.members)
         logs: Any = 0.0
         for start in range(0, n_members, _SAFE_FACTORS):
             product: Any = 1.0
             for member in range(start, min(start + _SAFE_FACTORS, n_members)):
-                product *= np.maximum(ask(member, slice(None)), PROBABILITY_FLOOR, dtype=float)
+                product *= np.maximum(ask(member, EVERY_ROW), PROBABILITY_FLOOR, dtype=float)
             if n_members <= _SAFE_FACTORS:
                 return normalised(product)
             logs += np.log(product)

@@ -1,4 +1,8 @@
-"""How much a classifier's output moves when its input does (Vetrov and Kropotov, 2004)."""
+"""How much a classifier's output moves when its input does (Vetrov and Kropotov, 2004).
+
+The stabilizer trusts the members that move least. Most classifiers have no gradient to read, so it
+is estimated by moving each column of a row one small step.
+"""
 
 from typing import Any
 
@@ -47,6 +51,7 @@ def instability(
     max_features : int, optional
         A cheaper, unbiased estimate for wide data: move only this many random columns of each row.
     random_state : int
+        Seeds the choice of those columns.
 
     Examples
     --------
@@ -64,8 +69,9 @@ def instability(
     steps = step * (scales_of(X) if scale is None else np.multiply(scale, numeric_columns(X)))
     classifier = unfrozen(classifier)
     if (names := names_read(classifier)) and column_names(X):
-        own = by_name(X, names)
-        X, steps = own, steps[X.columns.get_indexer(own.columns)]
+        read = by_name(X, names)
+        steps = steps[X.columns.get_indexer(read.columns)]
+        X = read
     if isinstance(classifier, Subspace) and _distinct(classifier.columns):
         given = X = np.asarray(X)[:, classifier.columns]
         classifier, steps = classifier.estimator_, steps[classifier.columns]
@@ -91,7 +97,7 @@ def instability(
 
 
 def instabilities(members: Members, X: Any, **options: Any) -> Array:
-    """(samples, members)."""
+    """The (rows, members) instabilities of a whole pool, with the options of `instability`."""
     each = [instability(member, X, **options) for member in members.estimators.values()]
     return np.stack(each, axis=1)
 

@@ -1,4 +1,8 @@
-"""Blends: least-squares weights, shrunk toward equal ones."""
+"""Fusion rules that take a weighted mean of the members, with weights fitted by least squares.
+
+Few validation rows give noisy weights, so they are shrunk toward equal ones. `LeastSquares` is the
+rule named "blend". It is not the log-linear blend that `select` fits.
+"""
 
 from typing import ClassVar, Self
 
@@ -18,41 +22,47 @@ class LeastSquares(WeightingRule):
 
     def fit(self, validation: Validation) -> Self:
         outputs, targets = _columns(validation)
-        self.shares, _ = blend_weights(outputs @ outputs.T, outputs @ targets, self.pull)
+        self.shares, _ = _shrunk_weights(outputs @ outputs.T, outputs @ targets, self.pull)
         return self
 
-    def weights(self, points: Array) -> Array:
-        return np.tile(self.shares, (len(points), 1))
+    @property
+    def weights(self) -> Array:
+        return self.shares
 
 
 class ShrunkStabilizer(LeastSquares):
-    """The blend with the stabilizer as one more member, judged with each object left out."""
+    """The same with the stabilizer as one more member, judged with each row left out of it."""
 
-    local = stabilizing = True
+    local = True
+    stabilizing = True
 
     def fit(self, validation: Validation) -> Self:
-        stabilizer = Stabilizer(self.options).fit(validation)
+        stabilizer = Stabilizer(validation.n_members, self.n_classes, self.options).fit(validation)
         self.influence = stabilizer.influence
         variances = stabilizer.variance * 0.5 ** np.arange(10)
         outputs, targets = _columns(validation)
-        products, fits = np.pad(outputs @ outputs.T, (0, 1)), []
+        products = np.pad(outputs @ outputs.T, (0, 1))
+        fits = []
         for weights in self.influence.shares(validation.points, variances, leave_out=True):
-            extra = np.einsum("sm,smc->sc", weights, validation.probabilities)
-            extra = (extra * np.sqrt(validation.counts)[:, None]).ravel()
+            extra = np.einsum("sm,smc->sc", weights, validation.answers)
+            extra = (extra * np.sqrt(validation.row_weights)[:, None]).ravel()
             products[-1] = products[:, -1] = np.append(outputs @ extra, extra @ extra)
             fits.append(
-                blend_weights(products, np.append(outputs @ targets, extra @ targets), self.pull)
+                _shrunk_weights(products, np.append(outputs @ targets, extra @ targets), self.pull)
             )
         best = int(np.argmin([loss for _, loss in fits]))
-        self.shares, self.own_share = fits[best][0][:-1], float(fits[best][0][-1])
+        weights, _ = fits[best]
+        self.shares = weights[:-1]
+        self.stabilizer_share = float(weights[-1])
         self.variance = float(variances[best])
         return self
 
-    def weights(self, points: Array) -> Array:
-        return self.shares + self.own_share * self.influence.shares(points, [self.variance])[0]
+    def weights_at(self, points: Array) -> Array:
+        local_weights = self.influence.shares(points, [self.variance])[0]
+        return self.shares + self.stabilizer_share * local_weights
 
 
-def blend_weights(products: Array, hits: Array, pull: float) -> tuple[Array, float]:
+def _shrunk_weights(products: Array, hits: Array, pull: float) -> tuple[Array, float]:
     """The weights, scaled to sum to 1, and their loss up to a constant.
 
     `products` holds the members' outputs times each other, `hits` times the one-hot labels.
@@ -65,9 +75,10 @@ def blend_weights(products: Array, hits: Array, pull: float) -> tuple[Array, flo
 
 
 def _columns(validation: Validation) -> tuple[Array, Array]:
-    _, n_members, n_classes = validation.probabilities.shape
-    outputs, targets = validation.probabilities.swapaxes(0, 1), one_hot(validation.truth, n_classes)
+    """Each member's probabilities as one long vector, and the one-hot classes as another."""
+    outputs = validation.answers.swapaxes(0, 1)
+    targets = one_hot(validation.truth, validation.n_classes)
     if validation.weights is not None:
-        roots = np.sqrt(validation.counts)[:, None]
+        roots = np.sqrt(validation.row_weights)[:, None]
         outputs, targets = outputs * roots, targets * roots
-    return outputs.reshape(n_members, -1), targets.ravel()
+    return outputs.reshape(validation.n_members, -1), targets.ravel()

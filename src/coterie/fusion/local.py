@@ -1,4 +1,8 @@
-"""Rules that trust the members that were right near the query."""
+"""Fusion rules that trust the members which were right on validation rows near the new row.
+
+The field calls this dynamic classifier selection. These rules keep their validation rows, or the
+centres of their clusters, in the model.
+"""
 
 from typing import Any, Self
 
@@ -11,14 +15,16 @@ from coterie.fusion.base import Rule, Validation, WeightingRule, labels_of, one_
 from coterie.models.neighbours import Neighbours
 
 
-class _Neighbourly(Rule):
+class _NeighbourRule(Rule):
+    """Judges the members on a row's nearest validation rows."""
+
     local = True
     counts: Array | None = None  # of the validation rows, if they have weights
 
     def fit(self, validation: Validation) -> Self:
         self.neighbours = Neighbours(validation.points, self.options.n_neighbors)
         self.correct, self.codes = validation.correct, validation.codes
-        self.counts = None if validation.weights is None else validation.counts
+        self.counts = validation.weights
         return self
 
     def _nearest(self, points: Array) -> tuple[Array, Array]:
@@ -26,22 +32,22 @@ class _Neighbourly(Rule):
         found, _ = self.neighbours.nearest(points)
         return found, np.ones(found.shape) if self.counts is None else self.counts[found]
 
-    def _record(self, points: Array) -> tuple[Array, Array]:
+    def _track_record(self, points: Array) -> tuple[Array, Array]:
         found, counts = self._nearest(points)
         return _hits_and_runs(self.correct[found], counts)
 
 
-class LocalAccuracy(_Neighbourly, WeightingRule):
+class LocalAccuracy(_NeighbourRule, WeightingRule):
     """The first member that is most accurate on the neighbours (Woods et al., 1997)."""
 
     reads = "decisions"
 
-    def weights(self, points: Array) -> Array:
-        hits, _ = self._record(points)
+    def weights_at(self, points: Array) -> Array:
+        hits, _ = self._track_record(points)
         return one_hot(hits.argmax(axis=1), hits.shape[1])
 
 
-class LocalClassAccuracy(_Neighbourly):
+class LocalClassAccuracy(_NeighbourRule):
     """The same, among the neighbours that a member assigns to the class that it predicts."""
 
     reads = "decisions"
@@ -50,30 +56,30 @@ class LocalClassAccuracy(_Neighbourly):
         found, counts = self._nearest(points)
         assigned = self.codes[found] == labels_of(probabilities)[:, None]
         right, total = (
-            np.einsum("qn,qnm->qm", counts, own)
-            for own in (assigned & self.correct[found], assigned)
+            np.einsum("qn,qnm->qm", counts, marked)
+            for marked in (assigned & self.correct[found], assigned)
         )
         merits = right / np.where(total > 0, total, 1)
         return probabilities[np.arange(len(found)), merits.argmax(axis=1)]
 
 
-class KnoraEliminate(_Neighbourly, WeightingRule):
+class KnoraEliminate(_NeighbourRule, WeightingRule):
     """A vote of the members that are right on the most neighbours in a row (Ko et al., 2008)."""
 
     reads = "votes"
 
-    def weights(self, points: Array) -> Array:
-        _, runs = self._record(points)
+    def weights_at(self, points: Array) -> Array:
+        _, runs = self._track_record(points)
         return runs == runs.max(axis=1, keepdims=True)
 
 
-class KnoraUnion(_Neighbourly, WeightingRule):
+class KnoraUnion(_NeighbourRule, WeightingRule):
     """Each member has a vote for each neighbour that it got right (Ko et al., 2008)."""
 
     reads = "votes"
 
-    def weights(self, points: Array) -> Array:
-        hits, _ = self._record(points)
+    def weights_at(self, points: Array) -> Array:
+        hits, _ = self._track_record(points)
         return hits + ~hits.any(axis=1, keepdims=True)
 
 
@@ -86,13 +92,13 @@ class Clustering(WeightingRule):
     def fit(self, validation: Validation) -> Self:
         size = min(self.options.n_clusters, len({point.tobytes() for point in validation.points}))
         clusters = KMeans(size, random_state=self.options.seed)
-        clusters.fit(validation.points, sample_weight=validation.counts)
-        hits = (one_hot(clusters.labels_, size).T * validation.counts) @ validation.correct
+        clusters.fit(validation.points, sample_weight=validation.row_weights)
+        hits = (one_hot(clusters.labels_, size).T * validation.row_weights) @ validation.correct
         self.centres = Neighbours(clusters.cluster_centers_, 1)
         self.choices = one_hot(validation.best_member(hits), hits.shape[1])
         return self
 
-    def weights(self, points: Array) -> Array:
+    def weights_at(self, points: Array) -> Array:
         return self.choices[self.centres.nearest(points)[0][:, 0]]
 
 

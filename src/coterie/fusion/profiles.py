@@ -1,4 +1,8 @@
-"""Rules that learn what the members' answers mean, wherever the query lies."""
+"""Fusion rules that learn what the members' answers mean, wherever a row lies.
+
+All members' probabilities for one row are its decision profile. These rules are classifiers of
+that profile.
+"""
 
 from typing import Any, Self
 
@@ -22,8 +26,9 @@ class SingleBest(WeightingRule):
         self.choice = one_hot(validation.by_accuracy[0], len(validation.by_accuracy))
         return self
 
-    def weights(self, points: Array) -> Array:
-        return np.tile(self.choice, (len(points), 1))
+    @property
+    def weights(self) -> Array:
+        return self.choice
 
 
 class NaiveBayes(Rule):
@@ -33,12 +38,12 @@ class NaiveBayes(Rule):
 
     def fit(self, validation: Validation) -> Self:
         validation = validation.with_every_class()
-        _, n_members, n_classes = validation.probabilities.shape
+        _, n_members, n_classes = validation.answers.shape
         confusions = np.zeros((n_members, n_classes, n_classes))  # by member, said, true
         cells = np.arange(n_members), validation.codes, validation.truth[:, None]
-        np.add.at(confusions, cells, validation.counts[:, None])
-        self.log_priors = np.log(validation.class_sizes)
-        self.log_likelihoods = np.log((confusions + 1 / n_classes) / (validation.class_sizes + 1))
+        np.add.at(confusions, cells, validation.row_weights[:, None])
+        self.log_priors = np.log(validation.class_totals)
+        self.log_likelihoods = np.log((confusions + 1 / n_classes) / (validation.class_totals + 1))
         return self
 
     def supports(self, probabilities: Array, points: Any) -> Array:
@@ -51,9 +56,9 @@ class Templates(Rule):
 
     def fit(self, validation: Validation) -> Self:
         validation = validation.with_every_class()
-        sizes = validation.class_sizes
-        shares = one_hot(validation.truth, len(sizes)) * validation.counts[:, None] / sizes
-        self.templates = shares.T @ _flat(validation.probabilities)
+        sizes = validation.class_totals
+        averaging = one_hot(validation.truth, len(sizes)) * validation.row_weights[:, None] / sizes
+        self.templates = averaging.T @ _flat(validation.answers)
         return self
 
     def supports(self, probabilities: Array, points: Any) -> Array:
@@ -69,7 +74,7 @@ class Stacking(Rule):
         validation = validation.with_every_class()
         self.model = LogisticRegression(tol=tolerance, max_iter=1000)
         with one_blas_thread():  # NumPy's, SciPy's and the loss's threads would fight for cores
-            self.model.fit(_flat(validation.probabilities), validation.truth, validation.weights)
+            self.model.fit(_flat(validation.answers), validation.truth, validation.weights)
         return self
 
     def supports(self, probabilities: Array, points: Any) -> Array:

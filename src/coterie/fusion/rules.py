@@ -1,4 +1,7 @@
-"""The rules by name."""
+"""The fusion rules, by the names that `FusionClassifier` and the settings use.
+
+To add one, subclass `Rule` or `WeightingRule`, and list it here and in `storage.names`.
+"""
 
 from coterie.fusion import auto, fixed, least_squares, local, profiles, stabilizer
 from coterie.fusion.base import Rule
@@ -6,7 +9,7 @@ from coterie.fusion.base import Rule
 RULES: dict[str, type[Rule]] = {
     "single_best": profiles.SingleBest,
     "majority": fixed.Majority,
-    "mean": fixed.Mean,
+    "mean": fixed.Sum,
     "median": fixed.Median,
     "min": fixed.Minimum,
     "max": fixed.Maximum,

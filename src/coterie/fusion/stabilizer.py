@@ -1,6 +1,8 @@
 """The convex stabilizer (Vetrov and Kropotov, 2004).
 
-The weight that validation objects have at a query, summed by each object's owner.
+Each validation row, or "object" as the paper says, backs one member: the most stable of those that
+get it right. A new row weighs the objects by how near they are, and a member's weight is the sum
+over the objects that back it. `Influence` computes those sums.
 """
 
 from typing import Self
@@ -20,26 +22,26 @@ FORMS = ("correct", "stable", "nearest")
 class Stabilizer(WeightingRule):
     """Each validation object backs its most stable member, with less weight farther away."""
 
-    local = stabilizing = True
+    local = True
+    stabilizing = True
 
     def fit(self, validation: Validation) -> Self:
         eligible = validation.correct | ~validation.correct.any(axis=1, keepdims=True)
         eligible |= self.options.form == "stable"
         self.owners = validation.best_member(np.where(eligible, -validation.instability, -np.inf))
-        self.n_members = eligible.shape[1]
         if self.options.form == "nearest":
             self.neighbours = Neighbours(validation.points, 1)
-        self.influence = Influence(validation.points, self.owners, self.n_members)
-        self.variance = float(gaps(validation.points).max())
+        self.influence = Influence(validation.points, self.owners, len(self.members))
+        self.variance = float(nearest_distances(validation.points).max())
         return self
 
-    def weights(self, points: Array) -> Array:
+    def weights_at(self, points: Array) -> Array:
         if self.options.form == "nearest":
-            return one_hot(self.owners[self.neighbours.nearest(points)[0][:, 0]], self.n_members)
+            return one_hot(self.owners[self.neighbours.nearest(points)[0][:, 0]], len(self.members))
         return self.influence.shares(points, [self.variance])[0]
 
 
-def gaps(points: Array) -> Array:
+def nearest_distances(points: Array) -> Array:
     """The squared distance from each point to the nearest other one."""
     return Neighbours(points, 2).nearest(points)[1][:, -1]
 
@@ -85,15 +87,17 @@ class Influence:
 def _to_distances(
     products: Array, queries: Array, objects: Array, norms: Array, leave_out: bool
 ) -> None:
+    """Turn the queries' products with the objects into squared distances, in place."""
     for query in range(len(queries)):
-        line, point, own, close = products[query], queries[query], 0.0, 0
+        line, point = products[query], queries[query]
+        norm, close = 0.0, 0
         for axis in range(len(point)):
-            own += point[axis] ** 2
+            norm += point[axis] ** 2
         for at in range(len(line)):
-            line[at] = min(own + norms[at] - 2 * line[at], 1e300)
-            close += line[at] <= 1e-4 * own
+            line[at] = min(norm + norms[at] - 2 * line[at], 1e300)
+            close += line[at] <= 1e-4 * norm
         for at in range(len(line) if close else 0):
-            if line[at] <= 1e-4 * own:  # the expansion has cancelled too many digits
+            if line[at] <= 1e-4 * norm:  # the expansion has cancelled too many digits
                 exact = 0.0
                 for axis in range(len(point)):
                     exact += (point[axis] - objects[at, axis]) ** 2
@@ -113,6 +117,7 @@ def _decay(x: float) -> float:
 
 @summing_kernel
 def _weigh(distances: Array, sizes: Array, rates: Array, shares: Array) -> None:
+    """Write each owner's share of each query's weight, for each of the Gaussians' rates."""
     as_integers = distances.view(np.int64)  # ordered as the distances are, and faster to compare
     least, factors = np.empty(1, np.int64), np.ones(distances.shape[1])
     for query in range(len(distances)):
@@ -126,10 +131,13 @@ def _weigh(distances: Array, sizes: Array, rates: Array, shares: Array) -> None:
         for which, rate in enumerate(rates):
             start, whole = 0, 0.0
             for owner, size in enumerate(sizes):
-                own, own_factors, total = line[start:], factors[start:], 0.0
+                owned, owned_factors = line[start:], factors[start:]
+                total = 0.0
                 for at in range(size):
-                    total += _decay((own[at] - nearest) * rate) * own_factors[at]
-                shares[query, which, owner], start, whole = total, start + size, whole + total
+                    total += _decay((owned[at] - nearest) * rate) * owned_factors[at]
+                shares[query, which, owner] = total
+                start += size
+                whole += total
             for owner in range(len(sizes)):
                 share = shares[query, which, owner] / whole
                 shares[query, which, owner] = share if whole > 0 else 1 / len(sizes)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from coterie.core import Array
 from coterie.core.parallel import Map
-from coterie.fusion.base import Options, Validation
+from coterie.fusion.base import Validation
 from coterie.fusion.rules import RULES
 from coterie.study.rankings import ORACLE, rule_summary
 from coterie.study.settings import Settings
@@ -30,14 +30,17 @@ def fuse(
 
 def fused(name: str, cache: dict[str, Any]) -> Array:
     """A rule's probabilities for the test rows of one split."""
-    parts = ("validation", "validation_truth", "validation_points", "instability")
-    rule, answers = (
-        RULES[name](Options()).fit(Validation(*(cache[part] for part in parts))),
-        cache["test"],
+    answers = cache["test"]
+    n_rows, n_members, n_classes = answers.shape
+    validation = Validation(
+        cache["validation"],
+        cache["validation_truth"],
+        n_classes,
+        points=cache["validation_points"],
+        instability=cache["instability"],
     )
-    return rule.fuse(
-        lambda member, rows: answers[rows, member], answers.shape[1], cache["test_points"]
-    )
+    rule = RULES[name](n_members, n_classes).fit(validation)
+    return rule.predict_proba(lambda at, rows: answers[rows, at], n_rows, cache["test_points"])
 
 
 def _accuracies(rules: list[str], cache: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from sklearn.utils import gen_batches
 
 from coterie.core import Array
 from coterie.fusion.base import WeightingRule, normalised
-from coterie.selection.combiners import mean, vote
+from coterie.selection.combiners import Ask, mean, vote
 from coterie.storage.names import name_of
 from coterie.storage.states import Parts
 from coterie.tables.columns import category_column, number_column
@@ -37,6 +37,16 @@ def upgraded(parts: Parts, version: int) -> Parts:
 def _selector_from_2(old: State) -> State:
     """It gains the parameters for its decision. Its stored combiner still decides as it did."""
     return {"positive": None, "decision": None} | old
+
+
+def _fusion_from_2(old: State) -> State:
+    """Its rule becomes a combiner, which knows its members and how many classes there are."""
+    if "rule_" in old:
+        rule: State = old["rule_"].__dict__
+        rule |= {"members": np.arange(len(old["members_"])), "n_classes": len(old["classes_"])}
+        if "own_share" in rule:
+            rule["stabilizer_share"] = rule.pop("own_share")
+    return old
 
 
 def _pipeline_from_2(old: State) -> State:
@@ -112,11 +122,12 @@ class CorrectedBlend(WeightingRule):
     landmarks: Array
     corrections: list[tuple[float, Array]]  # a Cauchy kernel's scale, and its coefficients
 
-    def weights(self, points: Array) -> Array:
-        return np.tile(self.shares, (len(points), 1))
+    @property
+    def weights(self) -> Array:
+        return self.shares
 
-    def fuse(self, ask: Callable[[int, Any], Array], n_members: int, points: Any) -> Array:
-        blended = super().fuse(ask, n_members, points)
+    def fuse(self, ask: Ask, points: Array) -> Array:
+        blended = super().fuse(ask, points)
         corrected = blended.copy()
         for batch in gen_batches(len(points), 256) if self.corrections else ():
             distances = euclidean_distances(points[batch], self.landmarks, squared=True)
@@ -135,6 +146,7 @@ MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
     },
     2: {
         "coterie:EnsembleSelector": _selector_from_2,
+        "coterie:FusionClassifier": _fusion_from_2,
         "sklearn.pipeline:Pipeline": _pipeline_from_2,
     },
 }

@@ -29,7 +29,7 @@ OURS = {
     "FusionClassifier": "fusion.classifier.FusionClassifier",
     "Majority": "fusion.fixed.Majority",
     "Maximum": "fusion.fixed.Maximum",
-    "Mean": "fusion.fixed.Mean",
+    "Mean": "fusion.fixed.Sum",
     "Median": "fusion.fixed.Median",
     "Minimum": "fusion.fixed.Minimum",
     "Product": "fusion.fixed.Product",
