@@ -1,16 +1,19 @@
 """The default blend beside AutoGluon's greedy selection, hill climbing and logistic stacking.
 
 python -m benchmarks.blending accuracy SWEEPS   the losses and sizes, on each sweep's test rows
-python -m benchmarks.blending exits SWEEPS      error and cost with early exit
+python -m benchmarks.blending exits SWEEPS      what early exit costs and saves
 python -m benchmarks.blending speed             time and memory, on generated predictions
 
 SWEEPS is a folder of .npz files with `oof` and `test` probabilities (rows, members, classes), their
-classes `y` and `y_test`, and each member's `cost`.
+classes `y` and `y_test`, and each member's `cost`. `benchmarks.sweeps` builds such a folder
+from public tables.
 """
 
 import sys
 from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,45 +29,64 @@ ROUNDS = 25
 ALLOWANCES = (0.002, 0.01)
 
 
-def _area_above_roc(y, shares):
-    scores = shares[:, 1] if shares.shape[1] == 2 else shares
+class Said(NamedTuple):
+    """What a way of combining says about the test rows, and the members that it needs."""
+
+    probabilities: np.ndarray
+    labels: np.ndarray
+    kept: np.ndarray
+
+
+def _area_above_roc(y, probabilities, labels):
+    scores = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
     return 1 - metrics.roc_auc_score(y, scores, multi_class="ovr")
 
 
 LOSSES = {
-    "log_loss": metrics.log_loss,
+    "log_loss": lambda y, probabilities, labels: metrics.log_loss(y, probabilities),
     "roc_auc": _area_above_roc,
-    "accuracy": lambda y, shares: 1 - metrics.accuracy_score(y, shares.argmax(axis=1)),
-    "balanced_accuracy": lambda y, shares: (
-        1 - metrics.balanced_accuracy_score(y, shares.argmax(axis=1))
+    "accuracy": lambda y, probabilities, labels: 1 - metrics.accuracy_score(y, labels),
+    "balanced_accuracy": lambda y, probabilities, labels: (
+        1 - metrics.balanced_accuracy_score(y, labels)
     ),
 }
+
+
+def loss_on_test(sweep, metric, said):
+    return LOSSES[metric](sweep["y_test"], said.probabilities, said.labels)
+
+
+def loss_ratio(sweep, metric, said, rival):
+    """A count of errors can be zero, so each side's gets half a row more."""
+    floor = 0 if metric == "log_loss" else 0.5 / len(sweep["y_test"])
+    return (loss_on_test(sweep, metric, said) + floor) / (
+        loss_on_test(sweep, metric, rival) + floor
+    )
 
 
 def read_sweeps(folder):
     sweeps = {path.stem: dict(np.load(path)) for path in sorted(Path(folder).glob("*.npz"))}
     for sweep in sweeps.values():
         for part in ("oof", "test"):
-            shares = sweep[part].astype(float)
-            sweep[part] = shares / shares.sum(axis=2, keepdims=True)
+            probabilities = sweep[part].astype(float)
+            sweep[part] = probabilities / probabilities.sum(axis=2, keepdims=True)
     return sweeps
 
 
-# A way of combining gives its probabilities for the test rows, and the members that it needs.
-
-
 def by_weights(sweep, weights):
-    return np.average(sweep["test"], axis=1, weights=weights), np.asarray(weights) > 0
+    probabilities = np.average(sweep["test"], axis=1, weights=weights)
+    return Said(probabilities, probabilities.argmax(axis=1), np.asarray(weights) > 0)
 
 
 def by_select(sweep, metric, costs=False):
     costs = sweep["cost"] if costs else None
     result = coterie.select(sweep["oof"], sweep["y"], metric=metric, costs=costs)
-    return result.predict_proba(sweep["test"]), result.support
+    return Said(result.predict_proba(sweep["test"]), result.predict(sweep["test"]), result.support)
 
 
 def by_best_member(sweep, metric):
-    losses = [LOSSES[metric](sweep["y"], own) for own in sweep["oof"].swapaxes(0, 1)]
+    members = sweep["oof"].swapaxes(0, 1)
+    losses = [LOSSES[metric](sweep["y"], member, member.argmax(axis=1)) for member in members]
     return by_weights(sweep, np.arange(len(losses)) == np.argmin(losses))
 
 
@@ -84,7 +106,8 @@ def by_stacking(sweep, metric):
         use_legacy_attributes=False,
     )
     fitted, tested = (sweep[part].reshape(len(sweep[part]), -1) for part in ("oof", "test"))
-    return model.fit(fitted, sweep["y"]).predict_proba(tested), np.ones(len(sweep["cost"]), bool)
+    probabilities = model.fit(fitted, sweep["y"]).predict_proba(tested)
+    return Said(probabilities, probabilities.argmax(axis=1), np.ones(len(sweep["cost"]), bool))
 
 
 WAYS = {
@@ -97,10 +120,10 @@ WAYS = {
 
 
 def greedy_ensembles(sweeps, metric):
-    found = autogluon([(own["oof"], own["y"], ROUNDS) for own in sweeps.values()], metric)
+    problems = [(sweep["oof"], sweep["y"], ROUNDS) for sweep in sweeps.values()]
     return [
-        by_weights(*pair)
-        for pair in zip(sweeps.values(), (own["weights"] for own in found), strict=True)
+        by_weights(sweep, found["weights"])
+        for sweep, found in zip(sweeps.values(), autogluon(problems, metric), strict=True)
     ]
 
 
@@ -110,51 +133,52 @@ def geometric_mean(values):
 
 def accuracy(folder):
     sweeps, records = read_sweeps(folder), []
-    for metric, loss in LOSSES.items():
-        for (name, sweep), greedy in zip(
-            sweeps.items(), greedy_ensembles(sweeps, metric), strict=True
-        ):
+    for metric in LOSSES:
+        rivals = greedy_ensembles(sweeps, metric)
+        for (name, sweep), greedy in zip(sweeps.items(), rivals, strict=True):
             ways = {"AutoGluon": greedy} | {way: WAYS[way](sweep, metric) for way in WAYS}
             records += [
                 {
                     "way": way,
                     "sweep": name,
                     "metric": metric,
-                    "loss": loss(sweep["y_test"], shares) / loss(sweep["y_test"], greedy[0]),
-                    "members": kept.sum(),
-                    "members ratio": kept.sum() / greedy[1].sum(),
-                    "cost": sweep["cost"] @ kept / (sweep["cost"] @ greedy[1]),
+                    "loss": loss_ratio(sweep, metric, said, greedy),
+                    "members": said.kept.sum(),
+                    "cost": sweep["cost"] @ said.kept / (sweep["cost"] @ greedy.kept),
                 }
-                for way, (shares, kept) in ways.items()
+                for way, said in ways.items()
             ]
     table = pd.DataFrame(records)
-    pivot = partial(pd.pivot_table, columns="metric", aggfunc=geometric_mean, sort=False)
-    overall = table.groupby("way", sort=False)[["loss", "members", "members ratio", "cost"]]
-    print("Geometric means of the ratios to AutoGluon's, on the test rows")
-    print(pivot(table, "loss", "way").join(overall.agg(geometric_mean)).round(3).to_string())
-    print(pivot(table, "members ratio", "way").round(3).to_string())
-    print(pivot(table[table["way"] == "coterie"], "loss", "sweep").round(3).to_string())
+    for title, summary in {"Geometric means": geometric_mean, "Medians": "median"}.items():
+        losses = table.pivot_table("loss", "way", "metric", summary, sort=False)
+        sizes = table.groupby("way", sort=False)[["members", "cost"]].agg(summary)
+        print(f"{title} of the ratios to AutoGluon's, on the test rows; members as counts")
+        print(losses.join(sizes).round(3).to_string())
+    ours = table[table["way"] == "coterie"]
+    print(ours.pivot_table("loss", "sweep", "metric", sort=False).round(3).to_string())
 
 
 def exits(folder):
-    sweeps, error = read_sweeps(folder), LOSSES["accuracy"]
-    greedy = greedy_ensembles(sweeps, "accuracy")
-    for allowance in ALLOWANCES:
-        records = {}
-        for (name, sweep), (rival, kept) in zip(sweeps.items(), greedy, strict=True):
-            test, y, costs = sweep["test"], sweep["y_test"], sweep["cost"]
-            result = coterie.select(sweep["oof"], sweep["y"], costs=costs, early_exit=allowance)
-            shares = result.predict_proba(test)
-            whole = result.combiners[result.candidates["chosen"].argmax()].apply(test)
-            records[name] = {
-                "error": error(y, shares) / error(y, rival),
-                "cost": (result.asked(test) @ costs).mean() / (costs @ kept),
-                "cost without early exit": costs @ (result.weights > 0) / (costs @ kept),
-                "labels changed, %": 100 * (shares.argmax(axis=1) != whole.argmax(axis=1)).mean(),
+    """Each sweep's blend with early exit, against the blend that `select` gives without."""
+    records = []
+    for allowance, metric, sweep in product(ALLOWANCES, LOSSES, read_sweeps(folder).values()):
+        test, costs = sweep["test"], sweep["cost"]
+        options = {"metric": metric, "costs": costs}
+        result = coterie.select(sweep["oof"], sweep["y"], early_exit=allowance, **options)
+        staged = Said(result.predict_proba(test), result.predict(test), result.support)
+        whole = by_select(sweep, metric, costs=True)
+        records.append(
+            {
+                "early_exit": allowance,
+                "metric": metric,
+                "extra loss": loss_on_test(sweep, metric, staged)
+                - loss_on_test(sweep, metric, whole),
+                "labels changed": np.mean(staged.labels != whole.labels),
+                "cost ratio": (result.asked(test) @ costs).mean() / (costs @ whole.kept),
             }
-        table = pd.DataFrame(records).T
-        table.loc["mean"] = [*table.iloc[:, :3].agg(geometric_mean), table.iloc[:, 3].mean()]
-        print(f"early_exit={allowance}, as ratios to AutoGluon's\n{table.round(3).to_string()}")
+        )
+    summary = pd.DataFrame(records).groupby(["early_exit", "metric"], sort=False)
+    print(summary.agg(["mean", "median", "max"]).round(4).to_string())
 
 
 def generated(n_rows, n_members, n_families=8):
@@ -172,16 +196,16 @@ def generated(n_rows, n_members, n_families=8):
 def speed():
     records = {}
     for shape in [(100_000, 100), (1_000_000, 100), (100_000, 1_000)]:
-        shares, y = generated(*shape)
+        probabilities, y = generated(*shape)
         for metric in ("log_loss", "roc_auc"):
-            race = Race(partial(coterie.select, shares, y, metric=metric))
+            race = Race(partial(coterie.select, probabilities, y, metric=metric))
             records[*shape, metric] = record = {
                 "seconds": race.seconds,
                 "members": len(race.result.names),
-                "memory / input": race.peak_bytes() / shares.nbytes,
+                "memory / input": race.peak_bytes() / probabilities.nbytes,
             }
             if shape == (100_000, 100):
-                (rival,) = autogluon([(shares, y, ROUNDS)], metric)
+                (rival,) = autogluon([(probabilities, y, ROUNDS)], metric)
                 record["times AutoGluon's speed"] = rival["seconds"] / race.seconds
                 record["its members"] = np.count_nonzero(rival["weights"])
     print(pd.DataFrame(records).T.round(2).to_string())

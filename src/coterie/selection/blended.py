@@ -107,7 +107,7 @@ class Blended(Selection):
         task = self._task
         blend = self._blender.calibrated(fit, hedge_from)
         step = _Step(tuple(allowed), len(fit.members), hedge_from, blend)
-        if task.decision is None or task.decision.miss_cost is not None:
+        if task.decision is None or not task.decision.is_requirement:
             return step._replace(blend=self._decided(self._blender, blend))
         probabilities = [
             refitted.apply(task.rows.answers[test])
@@ -123,8 +123,6 @@ class Blended(Selection):
         task = self._task
         is_searched = task.decision is None and not task.metric.gain_per_hit
         rows = blender.sample if is_searched else blender.rows
-        if task.decision and blender is not self._blender and not rows.class_totals.all():
-            return blend  # a fold that lacks a class can't set a threshold
         return with_decision(
             blend, rows, task.metric, task.decision and task.decision.best_effort()
         )

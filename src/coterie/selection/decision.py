@@ -16,8 +16,8 @@ import numpy as np
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers
 from coterie.core.metrics import ACCURACY, Metric
-from coterie.selection.blending.likelihood import Likelihood
-from coterie.selection.combiners import TINY, Blend, Combiner, softmax
+from coterie.selection.blending.calibration import platt_scaling
+from coterie.selection.combiners import TINY, Blend, Combiner
 
 AnyCombiner = TypeVar("AnyCombiner", bound=Combiner)
 
@@ -28,9 +28,6 @@ _REACH = 3.0  # beyond the shift that would balance the classes
 _SMOOTHING = 0.4  # the standard deviation over which neighbouring shifts' losses are averaged
 _PROBES = (-1.0, 1.0)  # one class among several is shifted only if one of these
 _MIN_GAIN = 0.02  # removes this share of the loss
-_FLOOR = 1e-30  # of probabilities in a calibration
-_ZERO_FLOORS = (0.5, 0.05, 0.002)  # tried for a probability of zero, times the smallest other one
-_MAX_SPREADS = 10  # from the centre; further out, a probability would round to 0 or 1
 _CLEAR_GAIN = 2.0  # standard errors by which a threshold must beat the theoretical one
 _MARGIN = 1.28  # standard errors by which a precision or recall must be met: 90% confidence
 _MIN_FLAGGED = 10  # the precision of fewer rows is mostly luck
@@ -78,6 +75,11 @@ class Decision:
     def as_dict(self) -> dict[str, float]:
         """The one setting that is given, as `decision_of` takes it."""
         return {name: value for name in SETTINGS if (value := getattr(self, name)) is not None}
+
+    @property
+    def is_requirement(self) -> bool:
+        """Whether it asks for a precision or a recall, which must then hold on new rows."""
+        return self.miss_cost is None
 
     def best_effort(self) -> "Decision":
         """A copy that settles for the best precision that can be reached.
@@ -179,9 +181,11 @@ def class_weights_for(
 ) -> Array:
     """The weights for an ensemble's (rows, classes) probabilities. The greatest is 1."""
     rows = replace(rows, answers=probabilities[:, None]).with_unit_weights()
-    if decision is not None and not rows.class_totals.all():
-        raise ValueError("a decision needs held-out rows of both classes")
-    if decision is not None and decision.miss_cost is None:
+    if decision is not None and decision.is_requirement:
+        if not rows.class_totals.all():
+            if decision.strict:
+                raise ValueError("a precision or a recall needs held-out rows of both classes")
+            return np.ones(2)
         threshold = _required_threshold(rows, metric.positive, decision)
         weights = np.where(np.arange(2) == metric.positive, 1 - threshold, threshold)
         return weights / weights.max()
@@ -207,27 +211,6 @@ def class_weights_for(
         if (rows.answers[:, 0, labels[0]] == 0).any() and (labels == labels[0]).all():
             return np.eye(2)[labels[0]]
     return weights
-
-
-def platt_scaling(probabilities: Array, rows: MemberAnswers) -> tuple[Array, float, Array]:
-    """Calibrated scores, and the slope and offsets that give them from the log probabilities."""
-    smallest = probabilities.min(where=probabilities > 0, initial=1)
-    # How much rarer a class is where it gets no probability at all is fitted too.
-    multiples = _ZERO_FLOORS if probabilities.min() == 0 else _ZERO_FLOORS[:1]
-    prior = np.log(rows.class_totals + 1)
-    fits = []
-    for multiple in multiples:
-        logs = np.log(np.maximum(probabilities, max(multiple * smallest, _FLOOR)))
-        # Standardised, so that the fit's ridge treats timid and overconfident members alike.
-        centre = logs.mean(axis=0)
-        spreads = (logs - centre).std(axis=1)
-        spread = max(np.sqrt(np.mean(spreads**2)), spreads.max() / _MAX_SPREADS, 1e-6)
-        standard = replace(rows, answers=softmax((logs - centre) / spread + prior)[:, None])
-        fit = Likelihood(standard, np.full(rows.n_classes, _FLOOR)).fit((0,))
-        slope = fit.coefficients[0] / spread
-        offsets = fit.biases + fit.coefficients[0] * prior - slope * centre
-        fits.append((fit.loss, (slope * logs + offsets, slope, offsets)))
-    return min(fits, key=lambda pair: pair[0])[1]
 
 
 def _checked_shift(scores: Array, rows: MemberAnswers, gains: Array) -> Array:
@@ -291,31 +274,28 @@ def _line_search(
 
 def _required_threshold(rows: MemberAnswers, positive: int, decision: Decision) -> float:
     """The threshold at which a lower confidence bound of the precision or recall is enough."""
-    order = np.argsort(-rows.answers[:, 0, positive], kind="stable")
-    rows = rows[order]
+    rows = rows[np.argsort(-rows.answers[:, 0, positive], kind="stable")]
     scores, is_positive = rows.answers[:, 0, positive], rows.truth == positive
-    # The candidates flag all rows down to the last one of each distinct score.
+    # Each candidate flags all rows down to the last one of a distinct score.
     ends = np.flatnonzero(np.diff(scores, append=-1))
     thresholds = np.r_[(scores[ends[:-1]] + scores[ends[:-1] + 1]) / 2, 0.0]
-    weights = rows.row_weights
-    found = (weights * is_positive).cumsum()[ends]
+    found = (rows.row_weights * is_positive).cumsum()[ends]
 
-    if decision.min_recall is not None:
+    if (recall := decision.min_recall) is not None:
         recalls = found / found[-1]
-        is_flagged = np.arange(len(rows)) <= ends[np.argmax(recalls >= decision.min_recall)]
-        size = found[-1] ** 2 / (weights**2 @ is_positive)
-        bounds = _lower_bound(
-            recalls, size / _design_effect(rows[is_positive], is_flagged[is_positive])
-        )
-        if bounds[-1] >= decision.min_recall:
-            return float(thresholds[np.argmax(bounds >= decision.min_recall)])
+        is_flagged = np.arange(len(rows)) <= ends[np.argmax(recalls >= recall)]
+        size = found[-1] ** 2 / (rows.row_weights**2 @ is_positive)
+        size /= _design_effect(rows[is_positive], is_flagged[is_positive])
+        bounds = _lower_bound(recalls, size)
+        if bounds[-1] >= recall:
+            return float(thresholds[np.argmax(bounds >= recall)])
         # Too few positives to show so high a recall. Misses fall about as the threshold does.
-        return float(scores[is_positive][-1] * (1 - decision.min_recall) / (1 - bounds[-1]))
+        return float(scores[is_positive][-1] * (1 - recall) / (1 - bounds[-1]))
 
     assert decision.min_precision is not None
-    flagged = weights.cumsum()[ends]
-    sizes = flagged**2 / (weights**2).cumsum()[ends]
+    flagged = rows.row_weights.cumsum()[ends]
     top = slice(max(is_positive.sum(), _MIN_FLAGGED))
+    sizes = flagged**2 / (rows.row_weights**2).cumsum()[ends]
     bounds = _lower_bound(found / flagged, sizes / _design_effect(rows[top], is_positive[top]))
     bounds[ends + 1 < min(_MIN_FLAGGED, is_positive.sum())] = 0
     if decision.strict and bounds.max() < decision.min_precision:

@@ -121,7 +121,7 @@ class Searched(Selection):
         if not self._has_thresholds:
             return tally
         # The search rows flatter an ensemble's precision and recall, which must hold on new rows.
-        is_requirement = task.decision is not None and task.decision.miss_cost is None
+        is_requirement = task.decision is not None and task.decision.is_requirement
         rows = self._choice_rows if is_requirement else self._search_rows
         decision = task.decision if strict else task.decision and task.decision.best_effort()
         return with_decision(tally, rows, task.metric, decision)

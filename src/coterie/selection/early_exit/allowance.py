@@ -14,8 +14,8 @@ import numpy as np
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers
 from coterie.core.metrics import ACCURACY, Metric
+from coterie.selection.blending.calibration import platt_scaling
 from coterie.selection.combiners import TINY, Blend, StagedCombiner, softmax
-from coterie.selection.decision import platt_scaling
 
 _TAIL_ROWS = 30  # how many of the rows that need the widest gaps describe the tail
 _CAUTION = 3.0  # times the fitted tail's scale, which few rows understate
