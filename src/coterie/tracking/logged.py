@@ -17,6 +17,8 @@ from mlflow.entities import LoggedModelStatus, Run
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
+from coterie.tracking.store import require_mlflow_3
+
 ENSEMBLE_TAG = "coterie.ensemble"
 _PAGE = 1_000  # the most runs that every kind of store gives at once
 _MODEL_PAGE = 50
@@ -35,6 +37,7 @@ class Logged:
 def find_models(source: str | Iterable[str], filter: str | None) -> dict[str, Logged]:
     """The models of an experiment's runs that pass the filter, or those at given URIs, by name."""
     client = MlflowClient()
+    require_mlflow_3(client.tracking_uri)
     if isinstance(source, str) and not source.startswith(("runs:/", "models:/")):
         found = list(_in_experiment(client, source, filter))
         if not found:

@@ -34,6 +34,7 @@ from coterie.storage.packing import objects_in, pack
 from coterie.storage.states import ORIGIN
 from coterie.tracking.flavours import FolderClassifier
 from coterie.tracking.logged import ENSEMBLE_TAG
+from coterie.tracking.store import require_mlflow_3
 
 # What coterie's own code imports to predict.
 _BASE_PACKAGES = ("narwhals", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
@@ -86,6 +87,7 @@ def log_model(
     mlflow.models.model.ModelInfo
         MLflow's record of the logged model, with its `model_uri`.
     """
+    require_mlflow_3(mlflow.get_tracking_uri())
     model = load_model(model, trusted=trusted) if isinstance(model, str | Path) else model
     example = example_of(example_rows(model) if X_example is None else X_example)
     signature = signature_of(model, example)
