@@ -17,11 +17,11 @@ from sklearn.frozen import FrozenEstimator
 
 from benchmarks.rivals import Recorded, autogluon, deslib
 from coterie.fusion.rules import RULES
+from coterie.papers import figures
 from coterie.papers.fuse import fused
 from coterie.papers.fusion_study import tune
-from coterie.report.figures import fusion as figures
-from coterie.report.figures.drawing import drawn
-from coterie.report.statistics import holm
+from coterie.papers.rankings import holm
+from coterie.report.drawing import drawn
 from coterie.study.runner.workers import Workers
 from coterie.study.settings import Members, Settings, Task
 
@@ -112,7 +112,7 @@ def main(tables, out):
     paper = 1 - means["error"].loc[["ecoli", SMALL_SAMPLE, "letters"], :"stabilizer"] / 100
     paper = paper.drop(columns=["median", "local_class_accuracy", "knora_eliminate", "knora_union"])
     paper.index = ["ecoli (stand-in)", "dermatology (stand-in)", "letters"]
-    (out / "paper-figure.png").write_bytes(drawn(figures.accuracies, paper, panels=True).wide)
+    (out / "paper-figure.png").write_bytes(drawn(figures.rule_accuracies, paper, panels=True).wide)
     fifteen = means.drop(SMALL_SAMPLE)
     print("Tables outside the design of auto", summary(fifteen.drop(DESIGN_TABLES)), sep="\n")
     print("All fifteen", summary(fifteen), means.T.round(3).to_string(), sep="\n")

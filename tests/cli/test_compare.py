@@ -1,43 +1,87 @@
+import json
 import re
 import shutil
 from zipfile import ZipFile
 
+import pandas as pd
 import pytest
 from helpers import (
     ROOT,
     computed,
     coterie,
+    customers,
     mlflow_runs,
     named,
     read,
     result_bytes,
+    run_study,
     write_settings,
 )
+from typer.testing import CliRunner
+
+from coterie.cli import app
 
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
 
 
-def test_it_leads_with_the_shipped_models(workspace):
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """A folder with a good model, one that lacks the best column, and new rows for both."""
+    folder = tmp_path_factory.mktemp("runs")
+    table = customers(700)[1:].rename(columns={"outcome": "y"})
+    for name, dropped in (("good", []), ("poor", ["plan"])):
+        (folder / name).mkdir()
+        changes = {"pool.models": ["logistic"], "pool.variants": 1, "data.drop": dropped}
+        run_study(table[:400], folder / name, changes, "report")
+    table[400:].to_csv(folder / "new.csv", index=False)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict", "code"),
+    [
+        ("good/out poor/out", "worse", 3),
+        ("good/out poor/out --on new.csv", "worse", 3),
+        ("poor/out good/out/model.skops --on new.csv", "better", 0),
+        ("good/out good/out --on new.csv", "level", 0),
+        ("poor/out good/out --on good/t.csv", "unknown", 1),
+    ],
+)
+def test_the_gate(runs, arguments, verdict, code, monkeypatch):
+    monkeypatch.chdir(runs)
+    done = CliRunner().invoke(app, f"compare {arguments} --fail-if-worse --json")
+    assert (json.loads(done.stdout)["verdict"], done.exit_code) == (verdict, code)
+
+
+def test_without_the_gate_it_leads_with_the_verdict_and_succeeds(runs):
+    first_line = coterie("compare good/out poor/out", runs).splitlines()[0]
+    assert first_line.startswith("The model of good/out is better: on their 80 common test rows")
+
+
+@pytest.mark.parametrize("path", ["new.csv", "good/out/report.html"])
+def test_the_page_overwrites_no_input(runs, path):
+    before = (runs / path).read_bytes()
+    printed = coterie(f"compare good/out poor/out --on new.csv --html {path}", runs, fails=True)
+    assert "would overwrite" in printed
+    assert (runs / path).read_bytes() == before
+
+
+def test_evaluate_reads_a_sheet_and_prints_only_json(runs):
+    with pd.ExcelWriter(runs / "new.xlsx") as workbook:
+        for name, rows in (("few", 30), ("all", None)):
+            pd.read_csv(runs / "new.csv")[:rows].to_excel(workbook, sheet_name=name, index=False)
+    found = json.loads(coterie("evaluate good/out new.xlsx --sheet all --json", runs).out)
+    assert found == json.loads(coterie("evaluate good/out/model.skops new.csv --json", runs).out)
+    assert found["stored_score"] == read(runs / "good/out/model.json")["test_log_loss"]
+
+
+def test_only_the_methods_that_differ_are_tested(workspace):
     write_settings(workspace / "one.yaml", search={"max_members": {"margin": 1}})
     coterie("run one.yaml --out one", workspace)
-    first, second = coterie("compare one out", workspace).splitlines()[:2]
-    one, out = (read(workspace / name / "model.json") for name in ("one", "out"))
-    assert first.startswith(
-        f"The model of out is better: its test accuracy is {out['test_accuracy']:.2%}, "
-        f"against {one['test_accuracy']:.2%} for one"
-    )
-    assert re.search(
-        rf"1 member and takes [\d.]+ ms.*has {out['ensemble']['cardinality']} and", second
-    )
-    printed = coterie("compare out one", workspace)
-    assert "correction for the 1 whose results differ" in printed
+    printed = coterie("compare one out", workspace)
     assert printed.count("identical") == 6
-    assert coterie("compare out out", workspace).startswith("The two models do equally well")
-
-
-def test_runs_on_other_test_rows_are_not_paired(workspace):
-    coterie("run tiny.yaml --seed 1 --out other", workspace)
-    assert "not paired" in coterie("compare out other", workspace)
+    (p,) = re.findall(r"\(p [=<] ([\d.]+)\)", printed.splitlines()[0])
+    assert re.search(rf"margin \(shipped\).*[ <]{p} ", printed)
 
 
 @pytest.mark.parametrize("kind", ["table", "image"])

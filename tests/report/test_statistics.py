@@ -1,108 +1,42 @@
-from types import SimpleNamespace
-
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from coterie.report.statistics import (
-    Score,
-    against_leader,
-    corrected_t_test,
-    difference,
-    holm,
-    share_interval,
-    t_tests,
-)
+from coterie.report.statistics import Score, difference
 
 
-def test_holm():
-    np.testing.assert_allclose(holm([0.01, 0.04, 0.03, 0.005, 0.9]), [0.04, 0.09, 0.09, 0.025, 0.9])
+def scores(*samples):
+    return [Score(sample.mean(), sample) for sample in samples]
 
 
-def test_t_tests_equal_scipys():
-    first, second = np.random.default_rng(0).normal([[0.96], [0.961]], 0.001, (2, 30))
-    samples = {"a": first, "b": second[:9], "once": [0.9]}
-    methods = {
-        name: SimpleNamespace(table=pd.DataFrame({"score": own, "size": 5}))
-        for name, own in samples.items()
-    }
-    assert t_tests(methods, "score")["p"].item() == pytest.approx(
-        stats.ttest_ind(first, second[:9]).pvalue
-    )
-    assert t_tests(methods, "size")["p"].item() == 1
-
-
-def test_differences_between_single_runs_equal_scipys():
+def test_a_difference_equals_scipys_paired_test():
     first, second = (np.random.default_rng(0).random((2, 500)) < [[0.8], [0.85]]).astype(float)
-    pair = Score(first.mean(), first), Score(second.mean(), second)
-    for paired, expected in {
-        True: stats.ttest_rel(second, first),
-        False: stats.ttest_ind(second, first, equal_var=False),
-    }.items():
-        assert difference(*pair, paired=paired)[1:] == pytest.approx(
-            (*expected.confidence_interval(), expected.pvalue)
-        )
+    expected = stats.ttest_rel(second, first)
+    assert difference(*scores(first, second))[1:] == pytest.approx(
+        (*expected.confidence_interval(), expected.pvalue)
+    )
+
+
+def test_parts_that_do_not_pair_up_get_welchs_test():
+    first, second = np.split(np.random.default_rng(0).normal(size=140), [100])
+    expected = stats.ttest_ind(second, first, equal_var=False)
+    assert difference(*scores(first, second)).p == pytest.approx(expected.pvalue)
 
 
 @given(st.floats(0, 0.6), st.integers(1, 20))
-def test_intervals_and_p_values_agree(gap, family):
-    first, second = np.random.default_rng(0).normal([[0], [gap]], 1, (2, 200))
-    found = difference(
-        Score(first.mean(), first), Score(second.mean(), second), paired=True, family=family
-    )
+def test_intervals_and_p_values_agree(shift, comparisons):
+    first, second = np.random.default_rng(0).normal([[0], [shift]], 1, (2, 200))
+    found = difference(*scores(first, second), comparisons)
     assert found.significant == (not found.low <= 0 <= found.high)
-    assert found.p == pytest.approx(min(1, family * stats.ttest_rel(first, second).pvalue))
-
-
-@pytest.mark.parametrize(("right", "rows"), [(30, 30), (29, 30), (0, 30), (967, 1000)])
-def test_a_score_near_its_bound_gets_wilsons_interval(right, rows):
-    found = share_interval(Score(right / rows, 1.0 * (np.arange(rows) < right)), rows)
-    expected = stats.binomtest(right, rows).proportion_ci(method="wilson")
-    inner = int(right == 0)
-    assert found[inner] == pytest.approx(expected[inner], abs=0.015 if 0 < right < 30 else 1e-4)
-    assert found[0] <= expected.low + 1e-9 < expected.high <= found[1] + 1e-9
+    assert found.p == pytest.approx(min(1, comparisons * stats.ttest_rel(first, second).pvalue))
 
 
 def test_scattered_replications_widen_the_interval():
     right = np.tile([0.0, 1.0], 250)
     steady, scattered = (
-        difference(Score(0.5, right), Score(0.5, right, own), paired=True)
-        for own in ([0.5, 0.5], [0.4, 0.6])
+        difference(Score(0.5, right), Score(0.5, right, replications))
+        for replications in ([0.5, 0.5], [0.4, 0.6])
     )
     assert steady.high == 0 < scattered.high
-
-
-def test_the_corrected_t_test_by_hand():
-    # The mean is 0.03 and the variance 0.00025, so t = 0.03 / sqrt(0.00025 x (1/5 + 1/4)) = 2.828.
-    gaps = np.array([0.01, 0.02, 0.03, 0.04, 0.05])
-    assert corrected_t_test(gaps, 1 / 4) == pytest.approx(0.04742, abs=1e-5)
-    assert corrected_t_test(np.full(5, 0.01), 1 / 4) == pytest.approx(stats.binomtest(5, 5).pvalue)
-
-
-@pytest.mark.parametrize("rules", [2, 5])
-def test_equal_rules_raise_false_alarms_near_one_time_in_twenty(rules):
-    rng, alarms, shared = np.random.default_rng(0), 0, np.sqrt(0.5)  # by splits that overlap
-    for _ in range(400):
-        scores = pd.DataFrame(
-            shared * rng.normal(size=rules) + rng.normal(size=(8, rules))
-        ).add_prefix("rule")
-        table = scores.assign(task="t", split=range(8), oracle=1)
-        alarms += (against_leader(table, scores.mean().idxmax(), 0.5) < 0.05).any()
-    assert 0.02 < alarms / 400 < 0.08
-
-
-def test_rules_are_tested_over_tasks_not_splits():
-    gaps = np.random.default_rng(0).normal(0.01, 0.01, 12)
-    table = pd.DataFrame(
-        {
-            "task": np.repeat(range(12), 3),
-            "split": 0,
-            "a": 0.9,
-            "b": 0.9 - np.repeat(gaps, 3),
-            "oracle": 1,
-        }
-    )
-    assert against_leader(table, "a", 0.5)["b"] == pytest.approx(stats.wilcoxon(gaps).pvalue)

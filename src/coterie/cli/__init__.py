@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from coterie.cli import compare, export, predict, runs, select, studies
+from coterie.cli import compare, evaluate, export, predict, runs, select, studies
 from coterie.study.runner.warned import DEBUG
 from coterie.tracking import quiet_mlflow
 
@@ -19,6 +19,7 @@ for command in (
     select.select,
     predict.predict,
     export.export,
+    evaluate.evaluate,
     studies.run,
     studies.init,
     runs.track,

@@ -11,7 +11,7 @@ from coterie.core import Array
 from coterie.core.parallel import Map
 from coterie.fusion.base import Validation
 from coterie.fusion.rules import RULES
-from coterie.study.rankings import ORACLE, rule_summary
+from coterie.papers.rankings import ORACLE, rule_summary
 from coterie.study.settings import Settings
 
 

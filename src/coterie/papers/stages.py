@@ -51,7 +51,8 @@ def full_study(settings: Settings) -> list[Stage]:
             case "summarise":
                 stages += [TUNE, FUSE, stage]
             case "report":
-                stages.append(replace(stage, reads=[*stage.reads, files.PRELIMINARY, files.RULES]))
+                reads = [*stage.reads, files.PRELIMINARY, files.RULES]
+                stages.append(replace(stage, function="papers.report.report", reads=reads))
             case _:
                 stages.append(stage)
     return stages

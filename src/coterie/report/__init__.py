@@ -1,1 +1,1 @@
-"""Statistics, figures and pages."""
+"""Results for people to read: in the terminal, on a page, and as a verdict on two models."""

@@ -1,91 +1,93 @@
-"""The `report` stage: the figures and the page."""
+"""The stage `report`: one self-contained HTML page with the answer, and its figures as files."""
 
+import math
+import re
+from base64 import b64encode
 from typing import Any
 
-import pandas as pd
+from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from coterie.core.metrics import METRICS
-from coterie.report import paper_tables, statistics, tables
+from coterie.report import figures, tables
 from coterie.report.answer import Answer
-from coterie.report.figures import fusion, model, selection
-from coterie.report.figures.drawing import Picture, drawn
-from coterie.report.pages import render
+from coterie.report.drawing import Picture, drawn
 from coterie.report.text import Table, setting
-from coterie.study.artifacts import catalogue
 from coterie.study.artifacts.results import Results
-from coterie.study.rankings import rule_summary, task_means
-from coterie.study.settings import SHORT_STUDY, load_settings
+from coterie.study.settings import SHORT_STUDY, Settings, load_settings
+
+Written = tuple[bytes, dict[str, bytes], dict[str, Any]]  # the page, its figures, and study.json
 
 _MOST_CONFUSED = 30  # classes that a confusion matrix can show
+_PIECE = re.compile(r"[^\s_/]{0,24}[\s_/]*")  # of a name, after which a line may break
 
 
-def report(
-    results: Results, costs: dict[str, Any], identity: str
-) -> tuple[bytes, dict[str, bytes], dict[str, Any]]:
-    settings, answer = results.settings, Answer(results)
-    is_full = settings.study == "full"
-    defaults = load_settings(None if is_full else SHORT_STUDY)
-    figures = _model_figures(answer, costs)
-    content: dict[str, Any] = {
-        "methods": tables.methods_table(results, answer),
-        "metrics": tables.metrics_table(answer),
-        "classes": tables.classes_table(answer),
+def report(results: Results, costs: dict[str, Any], identity: str) -> Written:
+    content = model_content(results, costs, load_settings(SHORT_STUDY))
+    return written(render("report.html", **content), content["figures"], results, identity)
+
+
+def model_content(results: Results, costs: dict[str, Any], defaults: Settings) -> dict[str, Any]:
+    """What the template report.html shows. It lists the settings that differ from `defaults`."""
+    answer = Answer(results)
+    differences = results.settings.differences(defaults)
+    return {
+        "results": results,
+        "answer": answer,
+        "changed": {key: setting(value) for key, (value, _) in differences.items()},
+        "figures": _model_figures(answer, costs["unit"]),
+        "tables": {
+            "metrics": tables.metrics_table(answer),
+            "classes": tables.classes_table(answer),
+            "columns": tables.columns_table(answer),
+            "methods": tables.methods_table(answer),
+        },
     }
-    if is_full:
-        preliminary = results.read(catalogue.PRELIMINARY)
-        figures |= _paper_figures(results, preliminary)
-        content |= _paper_tables(results, preliminary)
-    page = render(
-        "report.html",
-        results=results,
-        answer=answer,
-        changed={key: setting(own) for key, (own, _) in settings.differences(defaults).items()},
-        figures=figures,
-        tables=content,
-        friedman=statistics.friedman_p(results.rule_accuracies) if "rules" in content else None,
+
+
+def written(page: bytes, pictures: dict[str, Picture], results: Results, identity: str) -> Written:
+    files = {name: picture.wide for name, picture in pictures.items()}
+    return page, files, {"identity": identity, "settings": results.settings.model_dump()}
+
+
+def _model_figures(answer: Answer, unit: str | None) -> dict[str, Picture]:
+    confusion = answer.rows.confusion
+    pictures = {
+        "cost": drawn(figures.cost, answer, unit),
+        "calibration": drawn(figures.calibration, answer),
+    }
+    if len(confusion) <= _MOST_CONFUSED:
+        pictures["confusion"] = drawn(figures.confusion, answer)
+    if len(confusion) == 2 and confusion.sum(axis=1).all():
+        pictures["roc"] = drawn(figures.roc, answer)
+        pictures["precision-recall"] = drawn(figures.precision_recall, answer)
+    return pictures
+
+
+def render(template: str, *loaders: BaseLoader, **content: Any) -> bytes:
+    """Fill in one of this package's templates, or one from the other `loaders`."""
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader("coterie.report"), *loaders]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    files = {name: picture.wide for name, picture in figures.items()}
-    return page, files, {"identity": identity, "settings": settings.model_dump()}
+    environment.filters["png"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
+    environment.filters["breakable"] = _breakable
+    environment.filters["least_width"] = _least_width
+    return environment.get_template(template).render(content).encode()
 
 
-def _model_figures(answer: Answer, costs: dict[str, Any]) -> dict[str, Picture]:
-    figures = {"cost": drawn(model.cost, answer, costs["unit"])}
-    if len(answer.confusion) <= _MOST_CONFUSED:
-        figures["confusion"] = drawn(model.confusion, answer)
-    if len(answer.confusion) == 2 and answer.confusion.sum(axis=1).all():
-        figures["roc"] = drawn(model.roc, answer)
-        figures["precision-recall"] = drawn(model.precision_recall, answer)
-    return figures | {"calibration": drawn(model.calibration, answer)}
+def _breakable(name: str) -> Markup:
+    """Let a long name wrap between its words, and inside a word only if no screen could hold it."""
+    return Markup("<wbr>").join(filter(None, _PIECE.findall(name)))
 
 
-def _paper_figures(results: Results, preliminary: dict[str, Any]) -> dict[str, Picture]:
-    summary, searches, metric = results.summary, results.searches, METRICS[results.metric]
-    sized = next((name for name in searches if name.endswith("_cardinality")), [*searches][-1])
-    figures = {
-        "2-pareto-front": drawn(selection.pareto_front, searches[sized]),
-        "3-accuracy": drawn(selection.per_set, summary, metric.name),
-        "4-cardinality": drawn(selection.cardinality, summary),
-        "5-ambiguity": drawn(selection.per_set, summary[summary["cardinality"] > 1], "ambiguity"),
-        "6-replications": drawn(selection.boxes, results),
-        "fronts": drawn(selection.fronts, [results], panels=True),
-        "curves": drawn(selection.curves, results),
-    }
-    if preliminary["growth"]:
-        figures["1-prototypes"] = drawn(selection.growth, pd.DataFrame(preliminary["growth"]))
-    if len(accuracies := results.rule_accuracies):
-        figures["fusion-accuracy"] = drawn(fusion.accuracies, task_means(accuracies), panels=True)
-        figures["fusion-ranks"] = drawn(fusion.ranks, rule_summary(accuracies))
-    return figures
-
-
-def _paper_tables(results: Results, preliminary: dict[str, Any]) -> dict[str, Table]:
-    found = {
-        "grid": paper_tables.grid_table(results, preliminary["grid"]),
-        "references": paper_tables.references_table(results),
-        "ranked": paper_tables.ranked_table(results),
-        "t_tests": paper_tables.t_tests_table(results),
-    }
-    if len(accuracies := results.rule_accuracies):
-        ratios = results.read(catalogue.RULES)["test_ratios"]
-        found["rules"] = paper_tables.rules_table(accuracies, ratios)
-    return found
+def _least_width(table: Table) -> int:
+    """About how narrow a table can get, in rem. Words wrap, but cells of numbers don't."""
+    letters = 0
+    for at, (heading, *cells) in enumerate(zip(table.headings, *table.rows, strict=True)):
+        if at == 0 or at >= len(table.headings) - table.words:
+            cells = _PIECE.findall(" ".join(cells))
+        letters += max(len(piece.strip()) for piece in [*_PIECE.findall(heading), *cells])
+    return math.ceil(0.55 * letters + 0.8 * len(table.headings))

@@ -1,4 +1,4 @@
-"""The tables on the shipped model and the methods."""
+"""The report's tables: the shipped model's scores, its classes, the columns and the methods."""
 
 import numpy as np
 import pandas as pd
@@ -6,80 +6,94 @@ import pandas as pd
 from coterie.core.metrics import METRICS
 from coterie.report.answer import Answer
 from coterie.report.statistics import Score, difference
-from coterie.report.text import Table, with_interval
-from coterie.study.artifacts.results import Results
+from coterie.report.text import Table, signed, with_interval
 
 _MOST_CLASSES = 50
 
 
-def methods_table(results: Results, answer: Answer) -> Table:
-    metric = answer.metric
-    whole = Score.of(results.methods["all"], metric.name)
-
-    def row(name: str, score: Score, means: pd.Series, counts: list[str]) -> list[str]:
-        gain = "" if name == "all" else with_interval(difference(whole, score, paired=True), metric)
-        size, ambiguity = f"{means['cardinality']:.1f}", f"{means['test_ambiguity']:.1%}"
-        return [name, metric.format(score.value), gain, size, ambiguity, *counts]
-
-    rows = [row("shipped model", answer.score(metric), pd.Series(answer.ensemble), ["", ""])]
-    for name, method in results.methods.items():
-        means = results.summary.loc[name]
-        counts = [f"{means[key]:,.0f}" for key in ("replications", "evaluated")]
-        rows.append(row(name, Score.of(method, metric.name), means, counts))
-    return Table(
-        "Scores, members and ambiguity are means over a method's replications; the ensembles "
-        "evaluated are their total. All share one pool and one test set, so the change from the "
-        "whole pool is paired by test row.",
-        [
-            "method",
-            f"test {metric.title}",
-            "change from all, 95% interval",
-            "members",
-            "ambiguity",
-            "replications",
-            "evaluated in total",
-        ],
-        rows,
-    )
-
-
 def metrics_table(answer: Answer) -> Table:
-    rows = answer.rows["truth"], answer.rows["probabilities"], answer.rows.get("weights")
-    classes = answer.about["classes"]
-    scores = {
-        metric: metric.score(*rows) for metric in dict.fromkeys([answer.metric, *METRICS.values()])
-    }
-    return Table(
-        f"The model was chosen by {answer.metric.title}. The baseline always answers the "
-        "commonest class, with the classes' shares as its probabilities."
-        + f" Average precision and F1 are those of {classes[-1]}."
-        * (len(classes) == 2),
-        ["metric", "model", "majority-class baseline"],
-        [
-            [metric.title, metric.format(score), metric.format(answer.baseline(metric))]
-            for metric, score in scores.items()
-            if np.isfinite(score)
-        ],
+    rows, baseline = answer.rows, answer.rows.baseline()
+    caption = (
+        f"The model was chosen by {answer.metric.title}. The baseline knows only how common each "
+        "class is, and always answers the commonest."
     )
+    if answer.positive is not None:
+        caption += f" Average precision and F1 are those of '{answer.positive}'."
+    lines = []
+    for name in dict.fromkeys([answer.metric.name, *METRICS]):
+        metric = METRICS[name].for_positive(answer.metric.positive)
+        if np.isfinite(score := rows.score(metric)):
+            lines.append([metric.title, *map(metric.format, (score, baseline.score(metric)))])
+    return Table(caption, ["metric", "model", "baseline"], lines, marked=0)
 
 
 def classes_table(answer: Answer) -> Table:
-    sizes = np.bincount(answer.rows["truth"], minlength=len(answer.recall))
-    said, right = answer.confusion.sum(axis=0), answer.confusion.diagonal()
-    shown = np.sort(np.argsort(answer.recall, kind="stable")[:_MOST_CLASSES])
-    return Table(
-        "Recall is the share of a class's rows that the model finds; precision, the share of its "
+    rows, classes = answer.rows, answer.about["classes"]
+    recall, precision = rows.recall, rows.precision
+    sizes = np.bincount(rows.truth, minlength=len(classes))
+    caption = (
+        "Recall is the share of a class's rows that the model finds. Precision is the share of its "
         "answers for that class that are right."
-        + f" These are the {_MOST_CLASSES} classes of least recall."
-        * (len(sizes) > _MOST_CLASSES),
-        ["class", "test rows", "recall", "precision"],
-        [
-            [
-                str(answer.about["classes"][at]),
-                f"{sizes[at]:,}",
-                f"{answer.recall[at]:.1%}" if sizes[at] else "-",
-                f"{right[at] / said[at]:.1%}" if said[at] else "-",
-            ]
-            for at in shown
-        ],
     )
+    if rows.weights is not None:
+        caption += " Both count each row by its weight."
+    if len(classes) > _MOST_CLASSES:
+        caption += f" These are the {_MOST_CLASSES} classes of least recall."
+    lines = [
+        [str(classes[code]), f"{sizes[code]:,}", _percent(recall[code]), _percent(precision[code])]
+        for code in np.sort(recall.argsort(kind="stable")[:_MOST_CLASSES])
+    ]
+    return Table(caption, ["class", "test rows", "recall", "precision"], lines)
+
+
+def _percent(share: float) -> str:
+    return "-" if np.isnan(share) else f"{share:.1%}"
+
+
+def columns_table(answer: Answer) -> Table:
+    """Every column of the file, with what became of it; those that matter most come first."""
+    importance, metric = answer.model.get("importance", {}), answer.metric
+    uses = {
+        use["name"]: f"{use['use']}: {use['note']}" if use["note"] else use["use"]
+        for use in answer.about.get("column_uses", [])
+    }
+    rows = [
+        [name, signed(importance[name], metric) if name in importance else "", uses.get(name, "")]
+        for name in importance | uses
+    ]
+    unit = ", in points," if metric.style.endswith("%") else ""
+    caption = (
+        f"A column's importance is how much worse the {metric.title} gets{unit} when the column is "
+        "shuffled among the test rows, for a model that never saw them. Near 0, the model doesn't "
+        "need it. Columns that tell the same thing share their importance."
+    )
+    if len(importance) < len(answer.about.get("schema", {}).get("features", ())):
+        caption += f" Only the {len(importance)} that move the predictions most were measured."
+    largest = max(importance.values(), default=0)
+    bars = [max(value, 0) / largest for value in importance.values()] if largest > 0 else []
+    return Table(caption, ["column", "importance", "taken as"], rows, words=1, bars=bars)
+
+
+def methods_table(answer: Answer) -> Table:
+    """The shipped model, the references and the searches. Only a full study counts their work."""
+    results, metric = answer.results, answer.metric
+    whole = Score.of_method(results.methods["all"], metric.name)
+    headings = ["method", f"test {metric.title}", "change from all, 95% interval"]
+    headings += ["members", "ambiguity"]
+    caption = "All share one pool and one test set, so each change is paired by test row."
+    if is_full := results.settings.study == "full":
+        headings += ["replications", "evaluated in total"]
+        caption += " Scores, members and ambiguity are means over a method's replications."
+
+    def row(name: str, score: Score, means: pd.Series) -> list[str]:
+        change = "" if name == "all" else with_interval(difference(whole, score), metric)
+        cells = [name, metric.format(score.value), change]
+        cells += [f"{means['cardinality']:.1f}", f"{means['test_ambiguity']:.1%}"]
+        if is_full and name in results.methods:
+            return [*cells, f"{means['replications']:,.0f}", f"{means['evaluated']:,.0f}"]
+        return cells + [""] * (len(headings) - len(cells))
+
+    rows = [row("shipped model", answer.score, pd.Series(answer.ensemble))]
+    for name, method in results.methods.items():
+        rows.append(row(name, Score.of_method(method, metric.name), results.summary.loc[name]))
+    return Table(caption, headings, rows, marked=0)

@@ -31,56 +31,43 @@ def print_table(table: Table) -> None:
         grid.add_row(*row)
     width = None if sys.stdout.isatty() else 120
     Console(markup=False, highlight=False, emoji=False, width=width).print(grid)
-    print(end=table.caption and f"{table.caption}\n")
+    if table.caption:
+        print(table.caption)
 
 
 def print_answer(answer: "Answer") -> None:
-    results, metric = answer.results, answer.metric
+    """Print what became of the rows and columns, then the answer, then the next command."""
+    from coterie.tables.loading import ColumnUse, describe_columns
+
+    results = answer.results
+    print("", *answer.data, sep="\n")
+    for line in describe_columns(ColumnUse(**use) for use in answer.about.get("column_uses", [])):
+        print(f"  {line}")
     if results.settings.study == "full":
-        rows = [
-            [
-                str(name),
-                metric.format(row[f"test_{metric.name}"]),
-                f"{row.cardinality:.1f}",
-                f"{row.evaluated:,.0f}",
-            ]
-            for name, row in results.summary.iterrows()
+        print_table(_methods(answer))
+    print("", f"{answer.headline}.", *answer.details, sep="\n")
+    print(f"{answer.origin}: {answer.members}")
+    model = os.path.relpath(results.read(catalogue.MODEL_FILE))
+    print(f"\nReport: {os.path.relpath(results.read(catalogue.REPORT))}")
+    print(f"Next: coterie predict {shlex.quote(model)} NEW_DATA")
+
+
+def _methods(answer: "Answer") -> Table:
+    metric = answer.metric
+    rows = [
+        [
+            str(name),
+            metric.format(means[f"test_{metric.name}"]),
+            f"{means['cardinality']:.1f}",
+            f"{means['evaluated']:,.0f}",
         ]
-        print_table(
-            Table("", ["method", f"test {metric.title}", "members", "evaluated in total"], rows)
-        )
-    page, model = (
-        os.path.relpath(results.read(own)) for own in (catalogue.REPORT, catalogue.MODEL_FILE)
-    )
-    print(
-        f"\n{answer.headline}.",
-        *answer.details,
-        f"{answer.origin}: {answer.members}",
-        f"Report: {page}",
-        f"Next: coterie predict {shlex.quote(model)} NEW_DATA",
-        sep="\n",
-    )
+        for name, means in answer.results.summary.iterrows()
+    ]
+    return Table("", ["method", f"test {metric.title}", "members", "evaluated in total"], rows)
 
 
 def print_comparison(comparison: "Comparison") -> None:
-    print(*comparison.conclusion, sep="\n")
-    for table in filter(None, [comparison.models, comparison.settings, comparison.methods]):
+    print(comparison.verdict.headline, *comparison.notes, sep="\n")
+    for table in (comparison.models, comparison.settings, comparison.methods):
         print_table(table)
-    counts = [
-        [name, *(_first_few(own) for own in changes)] for name, *changes in comparison.members.rows
-    ]
-    print_table(Table(comparison.members.caption, comparison.members.headings, counts, 2))
-    print(
-        *["The settings are the same."] * (not comparison.settings.rows),
-        *comparison.notes,
-        sep="\n",
-    )
-
-
-def _first_few(names: str, most: int = 4) -> str:
-    each = names.split(", ")
-    return (
-        names
-        if len(each) <= most
-        else f"{', '.join(each[: most - 1])} and {len(each) - most + 1} more"
-    )
+    print_table(comparison.members(most=4))

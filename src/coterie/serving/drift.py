@@ -47,7 +47,7 @@ def summarise_columns(features: pd.DataFrame, groups: Array | None = None) -> st
     str
         The summaries as JSON, which a model file stores and loads faster than many small objects.
     """
-    features, groups = _sample(features, groups)
+    features, groups = sampled(features, groups)
     return json.dumps({name: _summary(column, groups) for name, column in features.items()})
 
 
@@ -72,7 +72,7 @@ def drifted_columns(
     dict
         For each column that has drifted, what has changed, in words.
     """
-    features, groups = _sample(features, groups)
+    features, groups = sampled(features, groups)
     stored = json.loads(summaries)
     level = _FALSE_ALARMS / (len(stored) * (_LEVELS + 2))  # Bonferroni's correction
     drifted = {}
@@ -88,7 +88,8 @@ def drifted_columns(
     return drifted
 
 
-def _sample(features: pd.DataFrame, groups: Array | None) -> tuple[pd.DataFrame, Array]:
+def sampled(features: pd.DataFrame, groups: Array | None) -> tuple[pd.DataFrame, Array]:
+    """As many rows as a summary or a check needs, with their groups."""
     groups = np.arange(len(features)) if groups is None else groups
     if len(features) <= _LARGEST_SAMPLE:
         return features, groups

@@ -1,9 +1,11 @@
 """The stage `ship`: the study's answer as a saved model, with its score on the test rows."""
 
 import warnings
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from coterie.core import Array
@@ -25,8 +27,10 @@ from coterie.study.artifacts.methods import MethodResult, choice_order
 from coterie.study.importance import column_importance, suspect_columns
 from coterie.study.outcomes import options_of
 from coterie.study.pool import StudyPool
+from coterie.study.scoring import ScoredRows
 from coterie.study.search import Search
 from coterie.study.settings import Settings
+from coterie.tables.headers import find_column
 
 
 class _Shipped(NamedTuple):
@@ -110,16 +114,14 @@ def ship(
             judged = EnsembleSelector.of(study_pool.judged(saved, judged.names_), combiner)
         about["importance"] = _importance(study_pool, judged, options.metric)
         about["suspects"] = suspect_columns(data.features, data.truth, data.splits["test"])
-    model[-1].record_ = _record(study_pool, about)
+    rows = ScoredRows(test.truth, probabilities, predicted, test.weights, test.groups)
+    model[-1].record_ = _record(study_pool, about, rows.interval(options.metric))
     if trusted := types_to_trust(model):
         about["trusted"] = trusted
     if sweep:
         runs = {name: sweep.entries[name]["run_id"] for name in outcome["members"]}
         about["member_runs"] = {name: run for name, run in runs.items() if run}
-    tested = {"truth": test.truth, "probabilities": probabilities, "predicted": predicted}
-    for name, values in (("weights", test.weights), ("groups", test.groups)):
-        if values is not None:
-            tested[name] = values
+    tested = {name: values for name, values in asdict(rows).items() if values is not None}
     with warnings.catch_warnings(action="ignore"):  # of types to trust, which the answer names
         return model_bytes(model), about, tested
 
@@ -152,9 +154,12 @@ def _importance(study_pool: StudyPool, judged: Any, metric: Metric) -> dict[str,
     return column_importance(answer, data.features.iloc[test], data.truth[test], weights, metric)
 
 
-def _record(study_pool: StudyPool, about: dict[str, Any]) -> dict[str, Any]:
+def _record(
+    study_pool: StudyPool, about: dict[str, Any], interval: tuple[float, float]
+) -> dict[str, Any]:
     """What the model carries with it, so that `coterie evaluate` needs no more than its file."""
-    data, columns = study_pool.data, study_pool.settings.data
+    data, settings = study_pool.data, study_pool.settings.data
+    header = pd.DataFrame(columns=data.about.get("columns"))
     summaries = None
     if study_pool.is_table:
         summaries = summarise_columns(data.features, data.splits.get("groups"))
@@ -162,9 +167,10 @@ def _record(study_pool: StudyPool, about: dict[str, Any]) -> dict[str, Any]:
         "metric": about["metric"],
         "positive": about["positive"],
         "score": about[f"test_{about['metric']}"],
+        "interval": interval,
         "target": data.about.get("target"),
-        "group": columns.group,
-        "weight": columns.weight,
+        "group": settings.group and find_column(header, settings.group),
+        "weight": settings.weight and find_column(header, settings.weight),
         "columns": summaries,
     }
 

@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from coterie.core.sources import holds_images
+from coterie.papers.rankings import rule_summary, task_means
 from coterie.report.answer import Answer
 from coterie.selection.searches import METHODS, split_name
 from coterie.study.artifacts import catalogue, methods
@@ -21,7 +22,6 @@ from coterie.study.artifacts.formats import Artifact, digest_of
 from coterie.study.artifacts.methods import MethodResult
 from coterie.study.artifacts.results import Results
 from coterie.study.defaults import pool_kind
-from coterie.study.rankings import rule_summary, task_means
 from coterie.study.stages import SCORING
 from coterie.tracking.experiment import key_for
 

@@ -1,1 +1,0 @@
-"""The figures: of the shipped model, of the searches, and of the fusion rules."""
