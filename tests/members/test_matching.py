@@ -87,6 +87,14 @@ def test_three_rows_of_each_class_tell_sorted_from_numeric_order(n_common, is_so
     assert matched(by_softmax, X, np.array(labels)[codes]).classes_.tolist() == labels
 
 
+@pytest.mark.parametrize("held_labels", [[2], [1, 2], [1.0, 2.0]])
+def test_a_classifier_keeps_its_own_labels_if_the_rows_have_only_some(held_labels):
+    X, codes = blobs(3)
+    model, held = LogisticRegression().fit(X, codes), np.isin(codes, held_labels)
+    y = codes[held].astype(type(held_labels[0]))
+    assert matched(FrozenEstimator(model), X[held], y).estimator is model
+
+
 def test_a_member_that_shows_no_order_is_left_out():
     X, codes = blobs(2, separation=0)
     with pytest.warns(UserWarning, match="'model' is left out: it does no better than chance"):

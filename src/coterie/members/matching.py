@@ -83,7 +83,9 @@ def match_classes(name: Any, model: Any, X: Any, y: Array) -> Any:
         if not set(np.asarray(model.classes_).tolist()) & set(labels.tolist()):
             raise ValueError("it has no class in common with y")
         return model
-    if len(labels) < 2:
+    if len(labels) < 2:  # no pair of classes can show an order
+        if _knows_all_labels(model, labels):
+            return model
         raise ValueError("y has only one class; at least two are needed")
     order = _confirmed_order(name, model, labels, _logarithm(probabilities), truth)
     is_unchanged = order.dtype.kind == "i" and order.tolist() == list(range(len(order)))
@@ -125,6 +127,11 @@ def _has_codes(model: Any) -> bool:
 def _lacks_some_labels(model: Any, labels: Array) -> bool:
     """Whether it is an ordinary classifier that was trained on only some of the classes."""
     return not knows_no_labels(model) and set(model.classes_.tolist()) < set(labels.tolist())
+
+
+def _knows_all_labels(model: Any, labels: Array) -> bool:
+    """Whether it is an ordinary classifier that has each of the labels among its classes."""
+    return not knows_no_labels(model) and set(labels.tolist()) <= set(model.classes_.tolist())
 
 
 def _sample_of_each_class(truth: Array) -> Array:
@@ -199,6 +206,8 @@ def _usual_orders(model: Any, labels: Array) -> list[tuple[Array, bool]]:
 
     A declared order stands unless the rows contradict it. Any other needs their confirmation.
     """
+    if _knows_all_labels(model, labels):
+        return [(model.classes_, True)]
     n_columns, orders = len(model.classes_), []
     names = getattr(model, "column_names_", [])
     for spelling in (names, [_AFFIXES.sub("", name) for name in names]):
@@ -208,7 +217,7 @@ def _usual_orders(model: Any, labels: Array) -> list[tuple[Array, bool]]:
         orders.append((labels, labels.tolist() == list(range(n_columns))))
     numbered = _labels_named([str(column) for column in range(n_columns)], labels)
     if numbered is not None:
-        orders.append((numbered, not knows_no_labels(model) and labels.dtype.kind == "i"))
+        orders.append((numbered, False))
     return orders
 
 
