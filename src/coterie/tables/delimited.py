@@ -176,11 +176,13 @@ def _without_padding(text: str, separator: str, quote: str) -> str:
     if separator == " ":  # columns may be aligned with any number of spaces
         text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text)
         return re.sub(rf"({quoted_cell})|[ \t]+", lambda match: match[1] or " ", text)
-    if quote not in text or f"{separator} {quote}" not in text:
-        return text
     # After a space, as in `1, "a, b"`, pyarrow would take the quote for part of the value.
     padded_cell = rf"(?<![^{separator}\r\n]) *({quoted_cell}) *(?![^{separator}\r\n])"
-    return re.sub(padded_cell, r"\1", text)
+    start = text[: 2**16]  # a file that is padded is so from the start
+    is_padded = f"{separator} " in next(_lines(start), "") or (
+        f"{separator} {quote}" in start and re.sub(padded_cell, r"\1", start) != start
+    )
+    return re.sub(padded_cell, r"\1", text) if is_padded and quote in text else text
 
 
 def _may_have_cells_over_lines(text: str, quote: str, n_rows: int) -> bool:
