@@ -144,3 +144,11 @@ def test_a_row_of_units_is_no_row_to_predict_for(units, read):
 def test_a_first_row_without_numbers_is_still_a_row(first, read):
     text = f"mass,length,plan\n{first}\n" + "1,2,a\n3,4,b\n" * 3
     assert len(read(text, ["mass", "length", "plan"], every_row=True)) == 7
+
+
+def test_a_spreadsheets_export_loses_its_title_units_and_totals(read):
+    text = "Sales in 2024\nshop,mass,length,sold\n,kg,cm,\na,1,3,yes\nb,2,4,no\nTotal,3,7,\n"
+    assert read(text, ["sold"]).to_numpy().tolist() == [
+        ["a", "1", "3", "yes"],
+        ["b", "2", "4", "no"],
+    ]

@@ -230,3 +230,10 @@ def test_a_sheet_is_chosen_only_where_there_are_several(tmp_path):
         pd.DataFrame({"id": IDS, "y": Y}).to_excel(book, sheet_name="new", index=False)
     read = read_predictions(tmp_path, "y", truth=tmp_path / "truth.xlsx", sheet="new")
     assert read.labels.tolist() == Y.tolist()
+
+
+def test_true_classes_with_a_column_each_are_no_model(tmp_path):
+    columns = named(["true_cat", "true_dog", "true_fox"], np.eye(3)[CODES])
+    columns |= named(["p_cat", "p_dog", "p_fox"], PER_CLASS["rf"])
+    read = read_predictions(write(tmp_path / "p.csv", columns | {"y": ANIMALS}), "y")
+    assert_answers(read.answers, None, {"rf": PER_CLASS["rf"]})

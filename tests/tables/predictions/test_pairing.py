@@ -71,10 +71,32 @@ def test_a_test_column_that_names_the_other_class_means_that_class(tmp_path):
     assert_answers(*read_test_predictions(tmp_path / "test", read, ["rf"], []), {"rf": P["rf"]})
 
 
-def test_test_probabilities_may_all_be_0_or_1(tmp_path):
-    read = read_predictions(write(tmp_path / "oof.csv", {"y": Y, "tree": P["rf"]}), "y")
+def test_a_trees_test_probabilities_may_all_be_0_or_1(tmp_path):
+    read = read_predictions(write(tmp_path / "oof.csv", {"y": Y, "tree": [0.5, *Y[1:]]}), "y")
     test = write(tmp_path / "test.csv", {"tree": [0, 1, 1]})
     assert_answers(*read_test_predictions(test, read, ["tree"], []), {"tree": np.array([0, 1, 1])})
+
+
+def test_test_labels_do_not_stand_in_for_probabilities(tmp_path):
+    read = read_predictions(write(tmp_path / "oof.csv", {"y": Y, "rf": P["rf"]}), "y")
+    with pytest.raises(ValueError, match="'rf' gave probabilities"):
+        read_test_predictions(write(tmp_path / "test.csv", {"rf": Y}), read, ["rf"], [])
+
+
+@pytest.mark.parametrize("column", ["oof_cat", "pred"])
+def test_catboost_is_not_taken_for_the_class_cat(column, tmp_path):
+    write(tmp_path / "oof_cat.csv", {"y": np.array(["cat", "dog"])[Y], column: P["rf"]})
+    write(tmp_path / "test_cat.csv", {"cat_pred": P["rf"]})
+    read = read_predictions(tmp_path, "y")
+    assert_answers(*read_test_predictions(tmp_path, read, ["oof_cat"], []), {"cat": P["rf"]})
+
+
+def test_models_that_differ_only_in_the_targets_name_are_paired(tmp_path):
+    columns = {"churn": Y, "oof_churn": P["rf"], "oof_pred": P["lr"]}
+    read = read_predictions(write(tmp_path / "oof.csv", columns), "churn")
+    test = write(tmp_path / "test.csv", {"test_pred": P["lr"], "test_churn": P["rf"]})
+    expected = {"rf": P["rf"], "lr": P["lr"]}
+    assert_answers(*read_test_predictions(test, read, [*read.answers], []), expected)
 
 
 def test_a_test_array_is_refused_if_the_named_columns_were_in_another_order(tmp_path):
@@ -93,3 +115,11 @@ def test_an_array_follows_the_order_of_the_files_that_were_not_chosen(truth, tmp
     write(tmp_path / "test_lr.csv", {"id": IDS[::-1], "pred": P["lr"][::-1]})
     read = read_predictions(tmp_path, "y", truth=truth)
     assert_answers(*read_test_predictions(tmp_path, read, ["oof_rf"], []), {"rf": P["rf"]})
+
+
+def test_two_nameless_models_do_not_share_one_test_column(tmp_path):
+    columns = {"y": Y, "oof_prob": P["rf"], "oof_pred": P["lr"]}
+    read = read_predictions(write(tmp_path / "oof.csv", columns), "y")
+    test = write(tmp_path / "test.csv", {"test_pred": P["lr"]})
+    with pytest.raises(ValueError, match="no test predictions for model 'oof_prob'"):
+        read_test_predictions(test, read, ["oof_prob"], [])

@@ -151,3 +151,9 @@ def test_a_first_row_of_1_and_0_is_no_header(tmp_path):
     like = write(tmp_path / "s.csv", {"Key": [1, 2], "Sold": 0})
     table = submission(predicted([0, 1], ids=np.array(["1", "2"]), id_name=None), [], like)
     assert table["Sold"].tolist() == ["1", "0"]
+
+
+def test_a_sample_without_ids_is_filled_in_order(tmp_path):
+    like = write(tmp_path / "s.csv", {"label": ["no", "no"], "probability": 0.5})
+    table = submission(predicted(["no", "yes"]), [], like)
+    assert table.to_dict("list") == {"label": ["yes", "no"], "probability": [0.9, 0.2]}

@@ -61,7 +61,7 @@ def check_classes(
             _check_order(model, scores)
         else:
             continue
-        if model.clue is not Clue.NONE and model.column_classes != sorted(model.column_classes):
+        if model.clue is not Clue.NONE and model.column_classes != model.stated_classes:
             problem = "does worse than chance" if evidence < -_CLEAR else "doesn't fit the classes"
             warnings.append(
                 f"model {name!r} {problem} with its columns as they stand, so we "
@@ -99,7 +99,7 @@ def _check_lone_columns(
     warnings = []
     majority = int(np.mean([1, *shown.values()]) >= 0.5) if len(set(shown.values())) > 1 else usual
     for name, model in models.items():
-        stated = model.column_classes[0] if model.clue is Clue.NAMES else None
+        stated = model.stated_classes[0] if model.clue is Clue.NAMES else None
         code = shown.get(name, usual if stated is None else stated)
         if code is None:
             model.why_left_out = (

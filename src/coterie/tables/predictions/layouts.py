@@ -66,40 +66,33 @@ def find_models(
         A note is added for each column that is left out.
     """
     left_out = _columns_with_other_roles(table, len(classes))
-    cells = table.cells.drop(
-        columns=[name for name in table.cells if name in skip or name in left_out]
-    )
-    numbers = {name: values for name, (_, values) in read_numbers(cells, []).items()}
-    numbers = {name: numbers[name] for name in cells if name in numbers}  # in the file's order
+    cells = table.cells[[name for name in table.cells if name not in skip and name not in left_out]]
+    parsed = read_numbers(cells, [])
+    numbers = {name: parsed[name][1] for name in cells if name in parsed}  # in the file's order
     models = _models_with_a_column_per_class(table, numbers, classes, target, logits)
-    taken = {name for model in models for name in model.columns}
-    for name in cells.columns.difference(list(taken), sort=False):
+    taken = [name for model in models for name in model.columns]
+    for name in cells.columns.difference(taken, sort=False):
         values = numbers.get(name)
         is_prediction = names_prediction(name) or cells.shape[1] == 1
-        has_fractions = values is not None and _has_fractions(values)
-        labels = labels_in(cells[name], classes)
-        if labels is not None and not (has_fractions and classes.dtype.kind == "i"):
-            models.append(Model(table, name, [name], labels))
+        if model := _model_in_one_column(table, name, values, classes, is_prediction, logits):
+            models.append(model)
             continue
-        if len(classes) == 2 and values is not None and (has_fractions or is_prediction):
-            is_logits = not _is_within_0_and_1(values)
-            if not is_logits or (logits and (is_prediction or (values < 0).any())):
-                models.append(_lone_model(table, name, values, classes, is_logits))
-                continue
-        hint = _LOGITS_HINT if has_fractions and not logits and (values < 0).any() else ""
+        has_fractions = values is not None and _has_fractions(values)
         if len(classes) == 2 and is_prediction and (cell := _first_non_probability(cells[name])):
             hint = _LOGITS_HINT if has_fractions else ""
             raise ValueError(
                 f"column {name!r} of {table} has {cell!r}, which is no probability{hint}"
             )
-        left_out[name] = (
-            f"it holds neither the {len(classes)} classes nor their probabilities{hint}"
-        )
-    _leave_out_lookalikes(models)
+        left_out[name] = f"it holds neither the {len(classes)} classes nor their probabilities"
+        if has_fractions and not logits and (numbers[name] < 0).any():
+            left_out[name] += _LOGITS_HINT
+    _leave_out_lookalikes(models, table.column(target))
+    if table.n_folds > 1:
+        del left_out["fold"]  # we added that column ourselves
     notes += [
         f"left out column {name!r}: {reason}"
         for name, reason in left_out.items()
-        if name not in skip and not (name == "fold" and table.n_folds > 1)
+        if name not in skip
     ]
     return models
 
@@ -139,10 +132,30 @@ def _columns_with_other_roles(table: PredictionTable, n_classes: int) -> dict[st
     return reasons
 
 
-def _lone_model(
-    table: PredictionTable, name: str, values: Array, classes: Array, is_logits: bool
-) -> Model:
-    """Return a model with one column for two classes."""
+def _model_in_one_column(
+    table: PredictionTable,
+    name: str,
+    values: Array | None,
+    classes: Array,
+    is_prediction: bool,
+    logits: bool,
+) -> Model | None:
+    """Return the model in a column of labels, or of one class's probabilities, if it is one.
+
+    `values` are the column's numbers if it holds numbers, and `is_prediction` says that its name
+    or its being the only column shows it to be a model's.
+    """
+    has_fractions = values is not None and _has_fractions(values)
+    may_be_labels = not has_fractions or any(
+        (number_of(label) or 0) % 1 for label in classes.tolist()
+    )
+    if may_be_labels and (labels := labels_in(table.cells[name], classes)) is not None:
+        return Model(table, name, [name], labels)
+    if len(classes) != 2 or values is None or not (has_fractions or is_prediction):
+        return None
+    is_logits = not _is_within_0_and_1(values)
+    if is_logits and not (logits and (is_prediction or (values < 0).any())):
+        return None
     # `pred_0` and `pred_1` may well be two models, so a number names no class here.
     code = None if classes.dtype.kind == "i" else class_named_by(name, classes)
     if code is None:
@@ -258,7 +271,7 @@ def _require_no_more_columns_than_classes(
     if len(columns) < 2 or len(columns) == len(classes):
         return
     values = np.column_stack([numbers[name][:1000] for name in columns])
-    is_array_of_logits = logits and not table.has_header and len(classes) > 2
+    is_array_of_logits = logits and not table.has_header and (table.name or len(classes) > 2)
     if _are_probabilities(values) or is_array_of_logits:
         raise ValueError(
             f"{table} has a column for each of {len(columns)} classes, but the rows have "
@@ -291,7 +304,7 @@ def _first_non_probability(column: pd.Series) -> object:
     return next(wrong, None)
 
 
-def _leave_out_lookalikes(models: list[Model]) -> None:
+def _leave_out_lookalikes(models: list[Model], truth_column: str | None) -> None:
     """Mark what only looks like a model: a feature, or labels that were made from probabilities."""
     with_labels = [model for model in models if model.gives_labels]
     with_numbers = [model for model in models if not model.gives_labels]
@@ -317,7 +330,7 @@ def _leave_out_lookalikes(models: list[Model]) -> None:
     if not sure and len(with_labels) > len(with_numbers):
         sure = with_labels
     for model in models if sure else []:
-        is_sure = names_prediction(model.stem) or model in sure
+        is_sure = names_prediction(model.stem) or model in sure or model.stem == truth_column
         if not is_sure and all(
             _correlation(model, other) < _MIN_CORRELATION for other in sure[:10]
         ):

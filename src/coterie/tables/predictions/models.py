@@ -31,6 +31,10 @@ class Model:
     clue: Clue = Clue.NONE
     is_logits: bool = False
     why_left_out: str = ""  # if it turned out to be no model, or none that we can use
+    stated_classes: list[int] = field(init=False)  # the `column_classes` before they were checked
+
+    def __post_init__(self) -> None:
+        self.stated_classes = self.column_classes
 
     @property
     def gives_labels(self) -> bool:
@@ -57,6 +61,8 @@ class Model:
             weights = softmax(self.values, axis=1) if self.is_logits else self.values
             probabilities = weights / weights.sum(axis=1, keepdims=True)  # undoes their rounding
             codes = self.column_classes
+        if codes == list(range(len(all_classes))):
+            return probabilities
         answers = np.zeros((len(probabilities), len(all_classes)))
         answers[:, np.searchsorted(all_classes, true_classes[codes])] = probabilities
         return answers

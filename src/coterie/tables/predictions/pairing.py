@@ -15,7 +15,7 @@ from coterie.core import Array
 from coterie.tables.predictions.joining import ids_of, matching_rows
 from coterie.tables.predictions.layouts import find_models
 from coterie.tables.predictions.models import Clue, Model
-from coterie.tables.predictions.names import model_key, split_fold
+from coterie.tables.predictions.names import class_named_by, model_key, split_fold
 from coterie.tables.predictions.reading import PredictionFiles
 from coterie.tables.predictions.sources import (
     PredictionTable,
@@ -169,6 +169,11 @@ def _pair(
 
     attempts = [[candidate for candidate in candidates if candidate.names == _names_of(model)]]
     attempts += [[candidate for candidate in free if key in candidate.keys] for key in telling]
+    # Models may differ only in words of the target's name, as `oof_churn` and `oof_pred` do.
+    plain_key = model_key(" ".join(_names_of(model)))
+    plain_keys = (model_key(" ".join(_names_of(each))) for each in fitted.models.values())
+    if keys == [""] and [""] in others and list(plain_keys).count(plain_key) == 1:
+        attempts.append([each for each in free if model_key(" ".join(each.names)) == plain_key])
     if not others:  # the only model needs no name on one of the two sides
         attempts.append([candidate for candidate in free if [""] in (keys, candidate.keys)])
     if matches := next(filter(None, attempts), None):
@@ -182,8 +187,10 @@ def _pair(
 def _only_match(name: str, model: Model, matches: list[_Candidate], classes: Array) -> list[Model]:
     """Return the one match that answers in the model's form, or say why there isn't one."""
     fitting = [match for match in matches if match.parts[0].gives_labels == model.gives_labels]
-    if not fitting and model.has_lone_probability and classes.tolist() == [0, 1]:
-        fitting = matches  # a tree's probabilities may all be 0 or 1, and look like labels
+    # A deep tree's probabilities are mostly 0 or 1, so its test rows may look like labels.
+    may_look_like_labels = model.has_lone_probability and classes.tolist() == [0, 1]
+    if not fitting and may_look_like_labels and np.isin(model.values, (0, 1)).mean() > 0.5:
+        fitting = matches
     if not fitting:
         form = "labels" if model.gives_labels else "probabilities"
         raise ValueError(f"model {name!r} gave {form}, but {matches[0].parts[0].table} doesn't")
@@ -222,9 +229,11 @@ def _row_orders(
     full_orders = {table: same_order if order is None else order for table, order in orders.items()}
     if by_position and any((order != same_order).any() for order in full_orders.values()):
         raise ValueError(f"{by_position[0]} has no ids, and the other files differ in order")
-    notes += [
-        f"matched the rows of {table} to those of {reference} by position" for table in by_position
-    ]
+    if by_position:
+        others = f" and {len(by_position) - 1:,} more" if len(by_position) > 1 else ""
+        notes.append(
+            f"matched the rows of {by_position[0]}{others} to those of {reference} by position"
+        )
     return full_orders, ids_of(reference.cells[id]).to_numpy(object) if id else None
 
 
@@ -237,17 +246,27 @@ def _answers_of(test: Model, name: str, fitted: PredictionFiles) -> Array:
         if test.gives_labels:
             test = replace(test, values=test.values.astype(float)[:, None], column_classes=[1])
         is_logits = test.is_logits or (model.is_logits and len(test.values) < _FEW_ROWS)
-        test = replace(test, column_classes=_column_classes(test, model, name), is_logits=is_logits)
+        column_classes = _column_classes(test, model, name, fitted.true_classes)
+        test = replace(test, column_classes=column_classes, is_logits=is_logits)
     return test.answers(fitted.true_classes, fitted.classes)
 
 
-def _column_classes(test: Model, model: Model, name: str) -> list[int]:
+def _column_classes(test: Model, model: Model, name: str, classes: Array) -> list[int]:
     """Return the class of each test column. No test row can confirm it, so it is never guessed."""
     class_of = dict(zip(model.columns, model.column_classes, strict=True))
     if set(test.columns) == set(model.columns):
         return [class_of[column] for column in test.columns]
-    if test.clue is Clue.NAMES:
-        return test.column_classes
+    # In `cat_pred` for the model `oof_cat`, "cat" is CatBoost, even if it is a class too.
+    in_model_name = class_named_by(f"{model.table.name} {model.table.model}", classes)
+    names_model = model.clue is not Clue.NAMES and test.column_classes == [in_model_name]
+    if test.clue is Clue.NAMES and not names_model:
+        if model.clue is not Clue.NAMES or len(model.columns) != len(test.columns):
+            return test.column_classes
+        # If the rows showed the model's names to be mixed up, these are mixed up in the same way.
+        meant = dict(zip(model.stated_classes, model.column_classes, strict=True))
+        if model.has_lone_probability:
+            meant[1 - model.stated_classes[0]] = 1 - model.column_classes[0]
+        return [meant[code] for code in test.column_classes]
     if test.has_lone_probability and model.has_lone_probability:
         return model.column_classes
     if test.clue is model.clue is Clue.ORDER:

@@ -193,11 +193,10 @@ def _out_of_fold_files(path: Path, truth: str | Path | None, notes: list[str]) -
     """List the files to read, each with its name. Too many are refused before any is opened."""
     files = list_files(path)
     for_test = names_for_test_rows(files.values())
-    if for_test != set(files.values()):  # unless the test rows are the ones to choose on
+    if for_test and for_test != set(files.values()):  # the test rows may be the ones to choose on
         left_out = [file for file, name in files.items() if name in for_test]
-        notes += [
-            f"left out {file}: its name says that it is for the test rows" for file in left_out
-        ]
+        others = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
+        notes.append(f"left out {left_out[0]}{others}, named as predictions for the test rows")
         files = {file: name for file, name in files.items() if name not in for_test}
     if truth and path.is_dir():
         truth_file = Path(truth).resolve()
@@ -218,23 +217,22 @@ def _models_in_order(
 ) -> list[Model]:
     """Return a table's models, with their values in the order of the true labels."""
     reference = true.table
+    target_column = table.column(true.target)
     column_notes: list[str] = []
     found = find_models(table, true.classes, true.target, skip, logits, column_notes)
 
     def is_truth(model: Model) -> bool:
         # A submission names its only column after the target, though that holds predictions.
-        is_target = model.stem == table.column(true.target) and (
-            len(found) > 1 or table is reference
-        )
+        is_submission = len(found) == 1 and table is not reference
+        is_target = model.stem == target_column and not is_submission
         return model.gives_labels and (is_target or bool(_TRUTH.fullmatch(model.stem)))
 
     truths = [model for model in found if is_truth(model)]
     models = [model for model in found if not is_truth(model)]
     if not models or (not truths and _is_about_something_else(table, reference, id)):
-        may_be_logits = any("--logits" in note for note in column_notes)
         if table.name:
             notes.append(f"left out {table}: it has no predictions")
-        if may_be_logits or not table.name:
+        if len(table.cells) == len(reference.cells):  # then it was probably meant to have some
             notes += column_notes
         return []
 
@@ -250,14 +248,22 @@ def _models_in_order(
                 f"{n_wrong:,} rows; if the rows are in another order, name their id with --id"
             )
     for model in models:
-        names = [model.stem, table.name.rpartition("/")[2]] if len(models) == 1 else [model.stem]
-        may_be_truth = model.stem == table.column(true.target) or any(
-            map(_MAYBE_TRUTH.fullmatch, names)
+        names = [model.stem, Path(table.name).name] if len(models) == 1 else [model.stem]
+        is_named_as_truth = any(
+            name == target_column or _TRUTH.fullmatch(name) or _MAYBE_TRUTH.fullmatch(name)
+            for name in names
         )
-        if may_be_truth and np.array_equal(model.values, true.labels):
+        if is_named_as_truth and _equals_truth(model, true):
             model.why_left_out = "it repeats the true classes"
     notes += column_notes
     return models
+
+
+def _equals_truth(model: Model, true: _Truth) -> bool:
+    """Tell whether columns hold the true classes, as labels or as a 0 or 1 for each class."""
+    if model.gives_labels:
+        return np.array_equal(model.values, true.labels)
+    return np.array_equal(model.values, true.labels[:, None] == true.classes[model.column_classes])
 
 
 def _is_about_something_else(

@@ -85,7 +85,8 @@ def submission(
     others = [name for name in sample.cells if name not in class_of]
     id_column = sample.id_column(predicted.id_name)
     if id_column is None and others and sample.cells.shape[1] > 1:
-        id_column = others[0]
+        is_answer = _asks_for_answers(others[0], sample, predicted)
+        id_column = None if is_answer and not sample.cells[others[0]].is_unique else others[0]
     others = [name for name in others if name != id_column]
     order = _row_order(sample, id_column, predicted, notes)
 
@@ -192,6 +193,7 @@ def _filling(
     if spelled is None:
         class_keys = {spelling_key(str(label)) for label in classes}
         unknown = sorted(text for text in shown if spelling_key(text) not in class_keys)
+        unknown.sort(key=lambda text: 0 < (number_of(text) or 0) < 1)  # show the odd ones first
         if len(shown) > 1 and len(unknown) > len(shown) / 2:
             raise ValueError(
                 f"column {name!r} of {sample} has {unknown[0]!r}, which is neither a probability "
