@@ -43,7 +43,7 @@ class Coded(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: ArrayLike, **options: Any) -> Self:
         classes, (codes,) = encode_labels(y)
         estimator = untrained_copy(self.estimator)
-        self.estimator_ = estimator.fit(self._own(X), codes.astype(int), **options)
+        self.estimator_ = estimator.fit(self._estimator_rows(X), codes.astype(int), **options)
         self.classes_ = classes
         return self
 
@@ -54,13 +54,13 @@ class Coded(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        return probabilities_of(self.estimator_, self._own(X))
+        return probabilities_of(self.estimator_, self._estimator_rows(X))
 
     def predict(self, X: Any) -> Array:
-        codes = np.ravel(self.estimator_.predict(self._own(X)))
+        codes = np.ravel(self.estimator_.predict(self._estimator_rows(X)))
         return self.classes_[np.searchsorted(self.estimator_.classes_, codes)]
 
-    def _own(self, X: Any) -> Any:
+    def _estimator_rows(self, X: Any) -> Any:
         """The rows as `estimator` takes them. A subclass may pick some of their columns."""
         return X
 

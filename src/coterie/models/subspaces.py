@@ -134,7 +134,7 @@ class Subspace(Coded):
         validate_data(self, X, skip_check_array=True)
         return super().fit(X, y, **options)
 
-    def _own(self, X: Any) -> Any:
+    def _estimator_rows(self, X: Any) -> Any:
         if hasattr(self, "feature_names_in_"):
             X = by_name(X, self.feature_names_in_)
         return as_matrix(X, getattr(self, "n_features_in_", None))[:, self.columns]
