@@ -14,7 +14,6 @@ from scipy import sparse
 
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers, only_votes
-from coterie.core.rows import as_table
 
 _MOST_COPIES = 20  # of a row, on average; more are likelier to be separate cases
 _FEWEST_PATTERNS = 50  # with fewer distinct rows, no split could keep equal ones together
@@ -29,6 +28,8 @@ def copies_in_features(X: Any, truth: Array, in_time_order: bool = False) -> Arr
     Equal rows that differ in class are separate cases if there are many of each, or if they come
     `in_time_order`, where a case may well recur.
     """
+    from coterie.core.rows import as_table  # which imports scikit-learn; `select` needs none
+
     table = as_table(X)
     patterns = _equal_rows(X if table is None else table)
     if patterns is None or (n_patterns := patterns.max() + 1) == len(patterns):

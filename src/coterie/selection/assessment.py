@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coterie.core import Array
-from coterie.core.answers import MemberAnswers, are_codes, as_codes
-from coterie.core.metrics import ACCURACY, BRIER, ROC_AUC, Metric
+from coterie.core.answers import MemberAnswers, are_codes
+from coterie.core.metrics import BRIER, ROC_AUC, Metric
 from coterie.selection.combiners import Combiner, mean, vote
 from coterie.selection.decision import needs_decision, with_decision
 from coterie.selection.layout import layout_of
@@ -50,18 +50,6 @@ def best_member(rows: MemberAnswers, options: Options) -> Combiner:
 def _member_losses(rows: MemberAnswers, metric: Metric) -> Array:
     alone = mean([1], rows.n_classes)
     return np.array([alone.loss(rows.of_members([at]), metric) for at in range(rows.n_members)])
-
-
-def scores_of(combiner: Combiner, rows: MemberAnswers, metric: Metric) -> dict[str, float]:
-    """An ensemble's accuracy, ambiguity and loss."""
-    probabilities = combiner.apply(rows.answers)
-    predicted = combiner.decide(probabilities)
-    disagrees = as_codes(rows.answers[:, combiner.members]) != predicted[:, None]
-    return {
-        "accuracy": ACCURACY.score(rows.truth, probabilities, rows.weights, predicted),
-        "ambiguity": np.average(disagrees @ combiner.weights, weights=rows.weights),
-        "loss": metric.loss(rows.truth, probabilities, rows.weights, predicted),
-    }
 
 
 @dataclass

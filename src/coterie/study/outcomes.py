@@ -10,8 +10,9 @@ import numpy as np
 
 from coterie.core import Array
 from coterie.core.metrics import Metric
-from coterie.selection.assessment import Tested, best_member, plain_ensemble, scores_of
+from coterie.selection.assessment import Tested, best_member, plain_ensemble
 from coterie.selection.combiners import Combiner
+from coterie.selection.result import outcome_of, scores_of
 from coterie.selection.task import Options
 from coterie.study.artifacts.catalogue import ScoredSets
 from coterie.study.artifacts.methods import Replicated, Replication
@@ -68,7 +69,8 @@ def replication_of(
     """An ensemble's measures on each set, and how it does on each test row."""
     outcome: dict[str, Any] = {"cardinality": len(combiner.members)}
     for name, rows in predictions.sets.items():
-        outcome |= measures_by_name(name, scores_of(combiner, rows, metric), metric)
+        scores = scores_of([outcome_of(combiner, rows)], rows, metric).iloc[0]
+        outcome |= measures_by_name(name, scores, metric)
     test = predictions.sets["test"]
     probabilities, predicted, n_asked = Tested.of(combiner, test)
     outcome |= {
