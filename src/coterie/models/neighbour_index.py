@@ -119,9 +119,11 @@ def build(index: Index, subspace: int, prototypes: Array, n_neighbors: int) -> N
     order = np.arange(len(indices))
     leading_axes = grid_points[:, :BOX_AXES].T.copy()
     nodes, thresholds = index.nodes[subspace], index.thresholds[subspace]
-    _grow_tree(leading_axes, order, nodes, thresholds, index.boxes[subspace])
+    _grow_tree(leading_axes, order, nodes, thresholds)
+    grid_points = grid_points.take(order, axis=0)
     index.prototype_at[subspace, : len(order) + len(outliers)] = np.r_[indices[order], outliers]
-    _write_blocks(grid_points.take(order, axis=0), index.blocks[subspace])
+    _write_boxes(leading_axes.take(order, axis=1), nodes, index.boxes[subspace])
+    _write_blocks(grid_points, index.blocks[subspace])
 
 
 def _low_quantile(values: Array, quantile: float) -> Array:
@@ -155,6 +157,20 @@ def _principal_axes(points: Array) -> Array:
     sample = sample - sample.sum(axis=0) / max(len(sample), 1)
     _, directions = np.linalg.eigh(sample.T @ sample)
     return directions[:, ::-1]
+
+
+def _write_boxes(points: Array, nodes: Array, boxes: Array) -> None:
+    """Bound each node's range of the (axes, positions) points: first the leaves, then the rest."""
+    n_axes, n_points = points.shape
+    if not n_points:
+        return
+    leaf_starts = np.arange(0, n_points, LEAF_SIZE)
+    leaf_ranges = (nodes[:, [START, END]].ravel() + LEAF_SIZE - 1) // LEAF_SIZE
+    for side, extreme in enumerate((np.minimum, np.maximum)):
+        # `reduceat` needs a spare leaf at the end. Every second result is a start-to-end range.
+        of_leaves = np.zeros((n_axes, len(leaf_starts) + 1), np.float32)
+        of_leaves[:, :-1] = extreme.reduceat(points, leaf_starts, axis=1)
+        boxes[:, :n_axes, side] = extreme.reduceat(of_leaves, leaf_ranges, axis=1)[:, ::2].T
 
 
 def _write_blocks(grid_points: Array, blocks: Array) -> None:
@@ -197,7 +213,7 @@ def _partition(order: Array, keys: Array, low: int, high: int, middle: int) -> N
 
 
 @bare_kernel
-def _grow_tree(points: Array, order: Array, nodes: Array, thresholds: Array, boxes: Array) -> None:
+def _grow_tree(points: Array, order: Array, nodes: Array, thresholds: Array) -> None:
     """Halve the (axes, points) along their widest axis, again and again, by sorting `order`."""
     n_axes, n_points = points.shape
     nodes[0, END] = n_points
@@ -227,16 +243,3 @@ def _grow_tree(points: Array, order: Array, nodes: Array, thresholds: Array, box
         nodes[n_nodes, START], nodes[n_nodes, END] = start, middle
         nodes[n_nodes + 1, START], nodes[n_nodes + 1, END] = middle, end
         n_nodes += 2
-
-    for node in range(n_nodes - 1, -1, -1):  # children before their parents
-        left = nodes[node, LEFT_CHILD]
-        for axis in range(n_axes):
-            if left:
-                low = min(boxes[left, axis, 0], boxes[left + 1, axis, 0])
-                high = max(boxes[left, axis, 1], boxes[left + 1, axis, 1])
-            else:
-                low, high = np.inf, -np.inf
-                for position in range(nodes[node, START], nodes[node, END]):
-                    value = points[axis, order[position]]
-                    low, high = min(low, value), max(high, value)
-            boxes[node, axis, 0], boxes[node, axis, 1] = low, high

@@ -13,12 +13,13 @@ A query beyond the grid's radius is divided by a factor, its *shrinkage*, to fit
 norms are then weighted to match, so all of its scores are divided by that factor too.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from coterie.core import Array
-from coterie.core.compiled import bare_kernel, inlined
+from coterie.core.compiled import bare_kernel, inlined, kernel
 from coterie.core.lanes import (
     FLOATS,
     add,
@@ -67,6 +68,9 @@ _SQUARED_NORM = 2  # of the shrunk query
 _MARGIN_SLOPE = 3  # (distance + margin)² exceeds distance² by slope * distance + offset
 _MARGIN_OFFSET = 4
 _OUTLIER_DISTANCE = 5  # no outlier is nearer to the query than this
+
+# LLVM inlines these helpers. That compiles sooner than `inlined`, where Numba copies their code.
+_helper = partial(kernel, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
 class Workspace(NamedTuple):
@@ -188,10 +192,9 @@ def _descend(nodes: Array, thresholds: Array, boxes: Array, points: Array, cells
                     cells[subspace, point] = left + goes_right
                     is_moving = True
         for point in range(n_points):
-            cell = cells[subspace, point]
-            box = boxes[subspace, cell]
+            leaf = cell = cells[subspace, point]
             for axis in range(min(width, _CELL_AXES)):
-                middle = (box[axis, 0] + box[axis, 1]) / 2
+                middle = (boxes[subspace, leaf, axis, 0] + boxes[subspace, leaf, axis, 1]) / 2
                 cell = 2 * cell + (points[subspace, point, axis] > middle)
             cells[subspace, point] = cell
 
@@ -247,7 +250,7 @@ def _load_group(
         terms[_OUTLIER_DISTANCE, lane] = 0.999 * outlier_norm - 1.001 * norm
 
 
-@inlined
+@_helper
 def _limit(score: Any, terms: Array) -> Any:
     """The score of a prototype that is further away, by the margin, than one with this score."""
     inverse = load(terms, _INVERSE * FLOATS)
@@ -256,7 +259,7 @@ def _limit(score: Any, terms: Array) -> Any:
     return add(score, multiply_add(square_root(squared_distance), slope, offset))
 
 
-@inlined
+@_helper
 def _distance_to_box(boxes: Array, node: int, leading_axes: Array) -> Any:
     """Each query's squared distance from a node's box."""
     total = cleared(load(leading_axes, 0))
@@ -269,19 +272,25 @@ def _distance_to_box(boxes: Array, node: int, leading_axes: Array) -> Any:
     return total
 
 
-@inlined
+@_helper
 def _score_leaf(
-    blocks: Array, leaf: int, slots: int, limit: Any, lanes: int, workspace: Workspace
+    blocks: Array,
+    leaf: int,
+    slots: int,
+    limit: Any,
+    lanes: int,
+    pairs: Array,
+    tails: Array,
+    leaf_scores: Array,
 ) -> int:
     """Score a leaf's prototypes block by block, and return those within some lane's limit.
 
     `slots` and the result have a bit for each of the leaf's prototypes.
     """
-    leaf_scores = workspace.leaf_scores
     for block in range(len(blocks)):
         leaf_pairs = blocks[block, leaf]
-        block_limit = add(limit, load(workspace.tails, (block + 1) * FLOATS))
-        queries = load_several(workspace.pairs, block * BLOCK_PAIRS * FLOATS, BLOCK_PAIRS)
+        block_limit = add(limit, load(tails, (block + 1) * FLOATS))
+        queries = load_several(pairs, block * BLOCK_PAIRS * FLOATS, BLOCK_PAIRS)
         unscored = slots
         slots = 0
         while unscored:
@@ -301,22 +310,21 @@ def _score_leaf(
     return slots
 
 
-@inlined
+@_helper
 def _score_leaf_alone(
-    blocks: Array, leaf: int, slots: int, limit: Any, workspace: Workspace
+    blocks: Array, leaf: int, slots: int, limit: Any, pairs: Array, tails: Array, leaf_scores: Array
 ) -> int:
     """The same for one query. It would leave 15 lanes idle, so the prototypes take the lanes."""
-    leaf_scores = workspace.leaf_scores
     for block in range(len(blocks)):
         leaf_pairs = blocks[block, leaf]
-        block_limit = repeat_first(add(limit, load(workspace.tails, (block + 1) * FLOATS)))
+        block_limit = repeat_first(add(limit, load(tails, (block + 1) * FLOATS)))
         within = 0
         for slot in range(0, LEAF_SIZE, FLOATS):
             score = load(leaf_scores, slot)
             if block == 0:
                 score = cleared(score)
             for pair in range(BLOCK_PAIRS):
-                query = repeat(workspace.pairs, (block * BLOCK_PAIRS + pair) * FLOATS)
+                query = repeat(pairs, (block * BLOCK_PAIRS + pair) * FLOATS)
                 prototypes = load(leaf_pairs, pair * LEAF_SIZE + slot)
                 score = multiply_add_pairs(query, prototypes, score)
             store(leaf_scores, slot, score)
@@ -337,6 +345,7 @@ def _shortlist(index: Index, subspace: int, guide: Array, lanes: int, workspace:
     nodes, blocks = index.nodes[subspace], index.blocks[subspace]
     terms, tails, best_scores = workspace.terms, workspace.tails, workspace.best_scores
     scores, candidates, pending = workspace.scores, workspace.candidates, workspace.pending
+    pairs, leaf_scores = workspace.pairs, workspace.leaf_scores
     best_scores[0, 0] = np.inf
     limit = squared_reach = repeat(best_scores, 0)
     for rank in range(len(best_scores)):
@@ -359,20 +368,21 @@ def _shortlist(index: Index, subspace: int, guide: Array, lanes: int, workspace:
             n_pending += 2
             continue
         start = nodes[node, START]
+        leaf = start // LEAF_SIZE
         slots = (1 << (nodes[node, END] - start)) - 1
         if lanes == 1:
-            slots = _score_leaf_alone(blocks, start // LEAF_SIZE, slots, limit, workspace)
+            slots = _score_leaf_alone(blocks, leaf, slots, limit, pairs, tails, leaf_scores)
         else:
-            slots = _score_leaf(blocks, start // LEAF_SIZE, slots, limit, lanes, workspace)
+            slots = _score_leaf(blocks, leaf, slots, limit, lanes, pairs, tails, leaf_scores)
         if not slots:
             continue
         while slots:
             slot = lowest_bit(slots)
             slots &= slots - 1
             if lanes == 1:
-                score = to_floats(repeat(workspace.leaf_scores, slot))
+                score = to_floats(repeat(leaf_scores, slot))
             else:
-                score = to_floats(load(workspace.leaf_scores, slot * FLOATS))
+                score = to_floats(load(leaf_scores, slot * FLOATS))
             store(scores, n_scored * FLOATS, score)
             candidates[n_scored, 0] = start + slot
             n_scored += 1
@@ -398,7 +408,7 @@ def _shortlist(index: Index, subspace: int, guide: Array, lanes: int, workspace:
     return n_listed
 
 
-@inlined
+@_helper
 def _insert(prototype: int, distance: float, nearest: Array, distances: Array) -> None:
     """Keep a query's nearest prototypes in order of distance, the lowest index first on ties."""
     rank = len(nearest)
@@ -428,17 +438,19 @@ def _search_groups(
     """Search each subspace for the queries, taken in groups in the given order."""
     candidates, n_candidates = workspace.candidates, workspace.n_candidates
     n_subspaces, n_queries, n_neighbors = nearest.shape
+    width = points.shape[2]
     for subspace in range(n_subspaces):
         error, outlier_norm = index.errors[subspace], index.outlier_norms[subspace]
         for first in range(0, n_queries, FLOATS):
             group = order[subspace, first : first + FLOATS]
             _load_group(points[subspace], group, error, outlier_norm, workspace)
             # The next group's rows are scattered: fetch them while this one is searched.
-            for query in order[subspace, first + FLOATS : first + 2 * FLOATS]:
-                for axis in range(0, points.shape[2] + FLOATS, FLOATS):
-                    prefetch(points[subspace, query], axis)
-                prefetch(nearest[subspace, query], 0)
-                prefetch(distances[subspace, query], 0)
+            for position in range(first + FLOATS, min(first + 2 * FLOATS, n_queries)):
+                row = subspace * n_queries + order[subspace, position]
+                for axis in range(0, width + FLOATS, FLOATS):
+                    prefetch(points, row * width + axis)
+                prefetch(nearest, row * n_neighbors)
+                prefetch(distances, row * n_neighbors)
             guide = points[subspace, group[len(group) // 2]]
             n_listed = _shortlist(index, subspace, guide, (1 << len(group)) - 1, workspace)
 
@@ -446,8 +458,10 @@ def _search_groups(
             for lane in range(FLOATS):
                 n_candidates[lane] = 0
             for candidate in range(n_listed):
-                for lane in range(FLOATS):
-                    n_candidates[lane] += (candidates[candidate, 1] >> lane) & 1
+                lanes = candidates[candidate, 1]
+                while lanes:
+                    n_candidates[lowest_bit(lanes)] += 1
+                    lanes &= lanes - 1
             for candidate in range(n_listed):
                 prototype = index.prototype_at[subspace, candidates[candidate, 0]]
                 lanes = candidates[candidate, 1]
