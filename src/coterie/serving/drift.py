@@ -77,10 +77,9 @@ def drifted_columns(
     level = _FALSE_ALARMS / (len(stored) * (_LEVELS + 2))  # Bonferroni's correction
     drifted = {}
     for name, summary in stored.items():
-        column = features[name]
-        changes = [_change_in_gaps(summary, column, groups, level)]
-        if name not in dates and (is_present := column.notna().to_numpy()).any():
-            values, count = column[is_present], len(pd.unique(groups[is_present]))
+        values, gaps, count = _present(features[name], groups)
+        changes = [_change_in_gaps(summary, gaps, level)]
+        if count and name not in dates:
             changes.append(_change_in_scale(summary, values, count, level))
             changes.append(_change_in_values(summary, values, count, level))
         if any(changes):
@@ -88,33 +87,47 @@ def drifted_columns(
     return drifted
 
 
-def sampled(features: pd.DataFrame, groups: Array | None) -> tuple[pd.DataFrame, Array]:
+def sampled(features: pd.DataFrame, groups: Array | None) -> tuple[pd.DataFrame, Array | None]:
     """As many rows as a summary or a check needs, with their groups."""
-    groups = np.arange(len(features)) if groups is None else groups
     if len(features) <= _LARGEST_SAMPLE:
         return features, groups
     sample = np.sort(np.random.default_rng(0).choice(len(features), _LARGEST_SAMPLE, replace=False))
-    return features.iloc[sample], groups[sample]
+    return features.iloc[sample], None if groups is None else groups[sample]
 
 
-def _summary(column: pd.Series, groups: Array) -> dict[str, Any]:
+def _present(column: pd.Series, groups: Array | None) -> tuple[Array, Share, int]:
+    """A column's values, its share of gaps, and the number of groups that have a value."""
     is_present = column.notna().to_numpy()
-    values = _comparable(column[is_present])
-    summary: dict[str, Any] = {
-        "gaps": Share(1 - is_present.mean(), len(pd.unique(groups))),
-        "count": len(pd.unique(groups[is_present])),
-    }
-    if summary["count"] <= _FEW_ROWS:
+    if column.dtype.kind in "buif":
+        # In single precision, a file's type of float makes no difference.
+        limit = np.finfo(np.float32).max
+        values = column.to_numpy(float)[is_present].clip(-limit, limit).astype(np.float32)
+    else:
+        values = column.to_numpy(object)[is_present]
+    if groups is None:
+        return values, Share(1 - is_present.mean(), len(column)), len(values)
+    return values, Share(1 - is_present.mean(), _count(groups)), _count(groups[is_present])
+
+
+def _count(groups: Array) -> int:
+    return int(np.count_nonzero(np.bincount(groups)))
+
+
+def _summary(column: pd.Series, groups: Array | None) -> dict[str, Any]:
+    values, gaps, count = _present(column, groups)
+    summary: dict[str, Any] = {"gaps": gaps, "count": count}
+    if count <= _FEW_ROWS:
         return summary
     is_number = values.dtype.kind == "f"
     if is_number:
         ordered = np.sort(values)
-        parts = np.array_split(ordered, min(_LEVELS, summary["count"] // (_FEW_ROWS + 1)))
+        parts = np.array_split(ordered, min(_LEVELS, count // (_FEW_ROWS + 1)))
         levels = np.unique(np.float32([part.mean(dtype=float) for part in parts]))
         summary["levels"] = levels.tolist()
         summary["shares_below"] = _shares_below(ordered, levels).round(5).tolist()
     if not is_number or (values == values.round()).all():  # whole numbers may be codes
-        summary |= _common_values(values, groups[is_present])
+        holders = np.arange(count) if groups is None else groups[column.notna().to_numpy()]
+        summary |= _common_values(values, holders)
     return summary
 
 
@@ -128,17 +141,17 @@ def _common_values(values: Array, groups: Array) -> dict[str, Any]:
     return {"common": sorted(distinct[holders > few].tolist()), "unknown": unknown}
 
 
-def _change_in_gaps(summary: dict[str, Any], column: pd.Series, groups: Array, level: float) -> str:
-    before, now = Share(*summary["gaps"]), Share(column.isna().mean(), len(pd.unique(groups)))
+def _change_in_gaps(summary: dict[str, Any], now: Share, level: float) -> str:
+    before = Share(*summary["gaps"])
     if not _differ(before, now, level):
         return ""
     return f"{now.value:.0%} of its cells are empty, against {before.value:.0%} in training"
 
 
-def _change_in_scale(summary: dict[str, Any], values: pd.Series, count: int, level: float) -> str:
+def _change_in_scale(summary: dict[str, Any], values: Array, count: int, level: float) -> str:
     if "levels" not in summary:
         return ""
-    shares = _shares_below(np.sort(_comparable(values)), np.float32(summary["levels"]))
+    shares = _shares_below(np.sort(values), np.float32(summary["levels"]))
     changes = [
         (abs(now - before), bound, before, now)
         for bound, before, now in zip(
@@ -154,22 +167,14 @@ def _change_in_scale(summary: dict[str, Any], values: pd.Series, count: int, lev
     )
 
 
-def _change_in_values(summary: dict[str, Any], values: pd.Series, count: int, level: float) -> str:
+def _change_in_values(summary: dict[str, Any], values: Array, count: int, level: float) -> str:
     if "common" not in summary:
         return ""
     before = Share(summary["unknown"], summary["count"])
-    now = Share(1 - pd.Series(_comparable(values)).isin(summary["common"]).mean(), count)
+    now = Share(1 - pd.Series(values).isin(summary["common"]).mean(), count)
     if now.value < before.value or not _differ(before, now, level):
         return ""
     return f"{now.value:.0%} of its values are unknown or rare, where {before.value:.0%} is usual"
-
-
-def _comparable(values: pd.Series) -> Array:
-    """Numbers in single precision, so that a file's type of float makes no difference."""
-    if values.dtype.kind not in "buif":
-        return values.to_numpy(object)
-    limit = np.finfo(np.float32).max
-    return values.to_numpy(float).clip(-limit, limit).astype(np.float32)
 
 
 def _shares_below(ordered: Array, levels: Any) -> Array:
@@ -177,7 +182,7 @@ def _shares_below(ordered: Array, levels: Any) -> Array:
 
 
 def _differ(before: Share, now: Share, level: float) -> bool:
-    effect = 2 * abs(np.arcsin(np.sqrt(now.value)) - np.arcsin(np.sqrt(before.value)))
+    effect = 2 * abs(math.asin(math.sqrt(now.value)) - math.asin(math.sqrt(before.value)))
     if effect < _LEAST_EFFECT or abs(now.value - before.value) < _LEAST_CHANGE:
         return False
     return shares_p_value(before, now) < level
