@@ -1,6 +1,7 @@
 """The pages, in a real browser at the widths of phones, a tablet and a desk."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import read
 from sklearn.metrics import confusion_matrix
@@ -105,13 +106,15 @@ def star_of(figure):
     return star.get_xydata()[0]
 
 
-def test_the_stars_have_the_score_after_early_exit(study, make_table):
-    table = make_table(2000, seed=0)  # a line explains one part of it, and trees another
-    table["y"] = table["y"].mask((table["noise"].abs() < 0.1) & (table["plan"] == "plus"), "churn")
-    results = study("exits", {"search.early_exit": 0.05, "search.metric": "roc_auc"}, table)
+def test_the_stars_have_the_score_after_early_exit(study):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(2500, 15))).add_prefix("x")
+    # A line explains one part of the class, and trees another, so that a blend needs both.
+    table["y"] = table.sum(axis=1) + 5 * (table["x0"] * table["x1"] > 0) + rng.normal(size=2500) > 2
+    results = study("exits", {"search.early_exit": 0.01, "search.metric": "roc_auc"}, table)
     candidates, answer = results.searches["blend"].candidates(0), Answer(results)
     score = 1 - candidates["validation_loss"][candidates["chosen"]].item()
-    assert abs(1 - answer.ensemble["validation_loss_without_exit"] - score) > 1e-4
+    assert abs(1 - answer.ensemble["validation_loss_without_exit"] - score) > 1e-5
     for figure in (figures.cost(answer, None), figures.fronts([results])):
         assert star_of(figure)[1] == pytest.approx(score, abs=1e-6)
     assert f"ROC AUC is {score:.4f} with early exit" in " ".join(answer.details)

@@ -89,6 +89,15 @@ def test_a_class_that_one_model_lacks_counts_against_it(study, make_table, new_f
 
 
 @pytest.mark.parametrize(
+    ("names", "outcome"), [({"churn": "CHURN"}, "level"), ({"churn": 1, "stay": 0}, "unknown")]
+)
+def test_classes_are_matched_by_name(study, make_table, new_file, names, outcome):
+    table = make_table(800, seed=0)
+    renamed = study(f"renamed-{outcome}", table=table.assign(y=table["y"].replace(names)))
+    assert on_new_rows(saved(study("log-loss"), renamed), DataFile(new_file())).outcome == outcome
+
+
+@pytest.mark.parametrize(
     ("rows", "reason"),
     [
         (lambda make: make(800, seed=0), "plain was trained on 100%"),

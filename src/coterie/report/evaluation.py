@@ -1,6 +1,7 @@
 """A saved model on a new file: its score there, and the columns that have drifted."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,7 @@ from coterie.serving.drift import drifted_columns, sampled
 from coterie.serving.rows import first_step, predictions, read_rows, takes_cells, takes_images
 from coterie.study.scoring import ScoredRows
 from coterie.study.shipped import SavedModel
-from coterie.tables.cells import MISSING, number_of, spelling_key, text_of
+from coterie.tables.cells import MISSING, spelling_key, text_of
 from coterie.tables.columns import number_column
 from coterie.tables.files import read_cells
 from coterie.tables.headers import find_column, name_key
@@ -118,11 +119,7 @@ class NewRows:
     def truth(self, classes: Sequence[Any]) -> Array:
         """Each row's position among `classes`, or -1 if its class is not given."""
         positions, cells = pd.factorize(self.cells[self.target], use_na_sentinel=False)
-        exact = {str(label): code for code, label in enumerate(classes)}
-        loose = {_class_key(label): code for code, label in enumerate(classes)}
-        codes = np.array(
-            [exact.get(text_of(cell), loose.get(_class_key(cell), -1)) for cell in cells]
-        )
+        codes = class_codes(cells, classes)
         if unknown := [text for text in map(text_of, cells[codes < 0]) if text not in MISSING]:
             raise ValueError(
                 f"column {self.target!r} of {self.file.path} has {first_few(map(repr, unknown))}, "
@@ -131,19 +128,22 @@ class NewRows:
         return codes[positions]
 
     def scored(self, classes: Sequence[Any]) -> ScoredRows:
-        """The model's answers for the rows that have a class, in the codes of `classes`."""
+        """The model's answers for the rows with a class and a weight, in the codes of `classes`."""
         truth = self.truth(classes)
         is_labelled = truth >= 0
         if not is_labelled.all():
             unlabelled = counted((~is_labelled).sum(), "row")
             self.notes.append(f"left out {unlabelled} with no {self.target!r}")
+        is_counted = is_labelled if self.weights is None else is_labelled & (self.weights > 0)
+        if not is_counted.any():
+            raise ValueError(f"no row of {self.file.path} has both a class and a weight above 0")
         answers = predictions(self.saved.model, self.inputs)
         known = np.asarray(self.saved.model.classes_)
         predicted = pd.Index(known).get_indexer(answers["label"])
         probabilities = answers.iloc[:, 1:].to_numpy(float)
         probabilities, predicted = recoded(probabilities, predicted, known.tolist(), classes)
         rows = ScoredRows(truth, probabilities, predicted, self.weights, self.groups)
-        return rows.take(np.flatnonzero(is_labelled))
+        return rows.take(np.flatnonzero(is_counted))
 
     def metric(self, name: str | None, classes: Sequence[Any], rows: ScoredRows) -> Metric:
         """The metric of that name, or else the model's, for the model's positive class."""
@@ -167,18 +167,22 @@ def recoded(
     probabilities: Array, predicted: Array, known: Sequence[Any], classes: Sequence[Any]
 ) -> tuple[Array, Array]:
     """A model's answers in the codes of `classes`, of which it may have `known` only some."""
-    codes = pd.Index(map(str, classes)).get_indexer([*map(str, known)])
+    codes = class_codes(known, classes)
     widened = np.zeros((len(probabilities), len(classes)))
     widened[:, codes] = probabilities
     return widened, codes[predicted]
 
 
-def _class_key(label: Any) -> Any:
-    """1.0 is the class 1, and YES the class yes."""
-    text = str(label) if isinstance(label, bool) else text_of(label)
-    if text not in MISSING and any(map(str.isdigit, text)) and number_of(text) is not None:
-        return number_of(text)
-    return spelling_key(text)
+def class_codes(labels: Iterable[Any], classes: Sequence[Any]) -> Array:
+    """Each label's position among `classes`, or -1. 1.0 is the class 1, and YES the class yes."""
+    exact = {text_of(label): code for code, label in enumerate(classes)}
+    loose = {_class_key(text): code for text, code in exact.items()}
+    texts = map(text_of, labels)
+    return np.array([exact.get(text, loose.get(_class_key(text), -1)) for text in texts], int)
+
+
+def _class_key(text: str) -> str | float:
+    return float(text) if re.fullmatch(r"[+-]?\d+(\.0+)?", text) else spelling_key(text)
 
 
 class Evaluation:
@@ -194,8 +198,9 @@ class Evaluation:
             classes = np.asarray(saved.model.classes_).tolist()
             self.rows = self.new.scored(classes)
             self.metric = self.new.metric(metric, classes, self.rows)
-            if not np.isnan(score := self.rows.score(self.metric)):
-                self.score, self.interval = score, self.rows.interval(self.metric)
+            if self.metric.per_row or np.ptp(self.rows.truth) > 0:  # others need two classes
+                self.score = self.rows.score(self.metric)
+                self.interval = self.rows.interval(self.metric)
         elif self.drifted is None:
             raise ValueError(
                 f"there is nothing to evaluate: {file.path} has no classes in a column "

@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from coterie.core import Array
 from coterie.core.metrics import Metric
-from coterie.report.evaluation import DataFile, NewRows, recoded
+from coterie.report.evaluation import DataFile, NewRows, class_codes, recoded
 from coterie.report.statistics import Difference, Score, difference
 from coterie.report.text import direction, p_equals, scored_class, sentence
 from coterie.study.artifacts import catalogue
@@ -135,12 +136,15 @@ def on_new_rows(models: list[SavedModel], file: DataFile) -> Verdict:
         return Verdict(names, obstacle)
     if closed := [saved.name for saved in models if saved.model is None]:
         return Verdict(names, f"the model of {closed[0]} holds types that need --trust")
+    ours, theirs = (np.asarray(saved.model.classes_).tolist() for saved in models)
+    if (class_codes(theirs, ours) >= 0).sum() < 2:
+        return Verdict(names, "the two models predict different classes")
+    classes = _all_classes(ours, theirs)
     first = NewRows(models[0], file)
     second = NewRows(models[1], replace(file, target=first.target))
     if first.target is None:
         target = models[0].record["target"]
         return Verdict(names, f"{file.path} has no classes in a column {target!r}")
-    classes = _all_classes(*(np.asarray(saved.model.classes_).tolist() for saved in models))
     if not np.array_equal(first.truth(classes), second.truth(classes)):
         return Verdict(names, f"the two models read different rows from {file.path}")
 
@@ -169,8 +173,8 @@ def _lacking_model(runs: list[Results]) -> str:
 
 def _all_classes(first: list[Any], second: list[Any]) -> list[Any]:
     """The first model's classes, which so keep their codes, then those that only the second has."""
-    known = set(map(str, first))
-    return first + [label for label in second if str(label) not in known]
+    codes = class_codes(second, first)
+    return first + [label for label, code in zip(second, codes, strict=True) if code < 0]
 
 
 def _judged(
@@ -193,9 +197,7 @@ def _judged(
 
 
 def _are_enough(rows: ScoredRows) -> bool:
-    counts = np.ones(len(rows.truth), bool) if rows.weights is None else rows.weights > 0
-    truth = rows.truth[counts].astype(int)
+    sizes = np.bincount(rows.truth)
     if rows.groups is not None:
-        size = truth.max(initial=0) + 1
-        truth = np.unique(rows.groups[counts].astype(int) * size + truth) % size
-    return counts.sum() >= _LEAST_ROWS and (np.bincount(truth) >= _LEAST_OF_A_CLASS).sum() >= 2
+        sizes = pd.Series(rows.groups).groupby(rows.truth).nunique().to_numpy()
+    return len(rows.truth) >= _LEAST_ROWS and (sizes >= _LEAST_OF_A_CLASS).sum() >= 2
