@@ -14,7 +14,7 @@ import pandas as pd
 
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers
-from coterie.core.metrics import LOG_LOSS, Metric
+from coterie.core.metrics import LOG_LOSS
 from coterie.selection.blending.blender import Blender
 from coterie.selection.blending.forward import PRICE
 from coterie.selection.blending.likelihood import Fit
@@ -27,6 +27,7 @@ from coterie.selection.result import (
     cost_per_row,
     kept_metrics,
     outcome_of,
+    outdoes,
     scores_of,
 )
 from coterie.selection.searches.objectives import bit_strings
@@ -130,8 +131,8 @@ class Blended(Selection):
     def _better_single(self, staged: Blend) -> tuple[Fit, _Step] | None:
         """One member that is better than the blend with early exit and no dearer, if there is one.
 
-        Its log loss must be about as good too, as the best of many members by a noisy metric may
-        only be lucky.
+        A metric of labels is noisy. So under one, the member's log loss must be close to the whole
+        blend's too, or else it may only be lucky.
         """
         task, blender = self._task, self._blender
         allowed = task.budget.costs <= cost_per_row(staged, task) * (1 + 1e-9)
@@ -139,11 +140,12 @@ class Blended(Selection):
             return None
         (fit,), _ = blender.forward.path(allowed, size=1)
         single = self._decided(blender, blender.calibrated(fit))
-
-        def excess(metric: Metric) -> float:
-            return single.loss(task.rows, metric) - staged.loss(task.rows, metric)
-
-        if excess(LOG_LOSS) > (task.early_exit or 0) or max(map(excess, kept_metrics(task))) > 0:
+        whole = self._chosen.blend
+        extra_log_loss = single.loss(task.rows, LOG_LOSS) - whole.loss(task.rows, LOG_LOSS)
+        may_be_luck = not task.metric.needs_probabilities and extra_log_loss > (
+            task.early_exit or 0
+        )
+        if may_be_luck or not outdoes(single, staged, task, task.rows):
             return None
         try:
             return fit, self._finished(fit, allowed, hedge_from=None)

@@ -79,6 +79,20 @@ def kept_metrics(task: Task) -> list[Metric]:
     return [task.metric, *task.decision.metrics(task.metric.positive)]
 
 
+def outdoes(single: Combiner, staged: Combiner, task: Task, rows: MemberAnswers) -> bool:
+    """Whether one member should ship in place of an ensemble with early exit.
+
+    It must be no worse by any kept metric. If it is only as good, it must give the same labels.
+    """
+    excess = [
+        single.loss(rows, metric) - staged.loss(rows, metric) for metric in kept_metrics(task)
+    ]
+    if max(excess) > 0:
+        return False
+    labels = [outcome_of(combiner, rows).predicted for combiner in (single, staged)]
+    return min(excess) < 0 or np.array_equal(*labels)
+
+
 def cost_per_row(combiner: Combiner, task: Task) -> float:
     """The mean cost of the members that the task's rows are shown to."""
     rows = task.rows

@@ -18,7 +18,7 @@ from coterie.core.metrics import Metric
 from coterie.selection.combiners import Combiner, Tally, mean, vote
 from coterie.selection.decision import UnreachablePrecision, needs_decision, with_decision
 from coterie.selection.early_exit.votes import with_stops
-from coterie.selection.result import Selection, cost_per_row, kept_metrics
+from coterie.selection.result import Selection, cost_per_row, kept_metrics, outdoes
 from coterie.selection.scoring.averages import Averages
 from coterie.selection.scoring.scorer import Scorer
 from coterie.selection.scoring.votes import Votes
@@ -30,7 +30,7 @@ EARLY_EXIT_SPARSITY = 0.03  # a voter that few rows ask for costs next to nothin
 
 
 class Searched(Selection):
-    """`options` are the fields of a `Problem` that the task doesn't give."""
+    """The `Selection` that a search gives. `options` are the rest of its `Problem`'s fields."""
 
     def __init__(self, method: str, task: Task, global_validation: bool, **options: Any) -> None:
         if task.validation is None:
@@ -138,12 +138,8 @@ class Searched(Selection):
             single = self._tally(best, strict=True)
         except UnreachablePrecision:
             return None
-        is_better = all(
-            single.loss(rows, metric) <= staged.loss(rows, metric)
-            for rows in (self._choice_rows, task.all_rows)
-            for metric in kept_metrics(task)
-        )
-        return best if is_better else None
+        sets = self._choice_rows, task.all_rows
+        return best if all(outdoes(single, staged, task, rows) for rows in sets) else None
 
     def _gains(self) -> Mapping[int, float]:
         """Without its only member, an ensemble knows the classes' shares."""
