@@ -55,6 +55,8 @@ def test_the_first_stage_may_be_a_member_that_the_whole_blend_has_no_use_for():
     result = select(pool, y, costs=[100, 1], early_exit=0.005)
     assert (result.names, result.weights.tolist()) == (["dear", "cheap"], [1, 0])
     assert result.asked(pool)[:, 0].mean() < 0.4
+    (row,) = result.candidates.query("chosen").itertuples()
+    assert (row.names, row.cardinality, row.cost) == (result.names, 2, 101)
 
 
 @pytest.mark.parametrize("kind", ["votes", "probabilities"])

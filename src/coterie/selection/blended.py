@@ -161,12 +161,16 @@ class Blended(Selection):
                 if (members := frozenset(fit.members)) not in steps:
                     blend = self._decided(blender, blender.calibrated(fit))
                     steps[members] = _Step(tuple(path.allowed), len(members), None, blend)
-        return sorted(steps.values(), key=lambda step: len(step.blend.members))
+        return sorted(steps.values(), key=lambda step: len(self._members_of(step)))
+
+    def _members_of(self, step: _Step) -> Array:
+        """The chosen step's include any that only serve early exit."""
+        return self.combiner.members if step is self._chosen else step.blend.members
 
     @cached_property
     def _masks(self) -> Array:
         pool = np.arange(len(self.support))
-        return np.array([np.isin(pool, step.blend.members) for step in self._steps], np.uint8)
+        return np.array([np.isin(pool, self._members_of(step)) for step in self._steps], np.uint8)
 
     @cached_property
     def _front(self) -> Array:

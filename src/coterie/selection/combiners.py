@@ -27,6 +27,7 @@ EVERY_ROW = slice(None)
 TINY = np.float64(1e-300)  # stands in for zero, so that a class weight of zero loses to any other
 
 _MEAN_FLOOR = 1e-3  # added to a mean before its log
+_FEW_CLASSES = 5  # up to here, NumPy is quicker column by column than along each row
 _BALLOTS_AT_ONCE = 2**17  # rows x members
 _MIN_ROWS_TO_STOP_EARLY = 64  # with fewer, to look for settled votes takes longer than it saves
 
@@ -148,8 +149,8 @@ class StagedCombiner(Combiner):
         if not len(self.gaps):
             return self.probabilities(0, scores)
         for stage in np.flatnonzero(np.bincount(stages)).tolist():
-            answered = stages == stage
-            scores[answered] = self.probabilities(stage, scores[answered])
+            answered = np.flatnonzero(stages == stage)
+            scores[answered] = self.probabilities(stage, scores.take(answered, axis=0))
         return scores
 
     def run_stages(self, ask: Ask, n_rows: int) -> tuple[Array, Array]:
@@ -172,13 +173,15 @@ class StagedCombiner(Combiner):
         for stage in range(len(self.gaps) + 1):
             current = self.scores(stage, answer, current)
             scores[rows], stages[rows] = current, stage
-            if stage == len(self.gaps) or (settled := self.settled(stage, current)).all():
+            if stage == len(self.gaps):
                 break
-            if settled.any():
-                in_doubt = np.flatnonzero(~settled)
+            (in_doubt,) = (~self.settled(stage, current)).nonzero()
+            if not len(in_doubt):
+                break
+            if len(in_doubt) < len(current):
                 rows = in_doubt if isinstance(rows, slice) else rows[in_doubt]
-                current = current[in_doubt]
-                known = {at: answers[in_doubt] for at, answers in known.items()}
+                current = current.take(in_doubt, axis=0)
+                known = {at: answers.take(in_doubt, axis=0) for at, answers in known.items()}
         return scores, stages
 
     def settled(self, stage: int, scores: Array) -> Array:
@@ -186,8 +189,15 @@ class StagedCombiner(Combiner):
         weighted = self.weighted(scores)
         if self.n_classes == 2:
             return np.abs(weighted[:, 1] - weighted[:, 0]) > self.gaps[stage]
-        behind = weighted.max(axis=1, keepdims=True) - weighted
-        return (behind <= self.gaps[stage]).sum(axis=1) < 2
+        if self.n_classes > _FEW_CLASSES or self.n_classes == 1:
+            behind = weighted.max(axis=1, keepdims=True) - weighted
+            return (behind <= self.gaps[stage]).sum(axis=1) < 2
+        best = np.maximum(weighted[:, 0], weighted[:, 1])
+        second = np.minimum(weighted[:, 0], weighted[:, 1])
+        for code in range(2, self.n_classes):
+            second = np.maximum(second, np.minimum(best, weighted[:, code]))
+            best = np.maximum(best, weighted[:, code])
+        return best - second > self.gaps[stage]
 
     @property
     def asks_again(self) -> bool:

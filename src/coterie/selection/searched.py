@@ -37,52 +37,58 @@ class Searched(Selection):
             sets = [task.rows[part] for part in task.splitter.holdout()]
         else:
             sets = [task.rows, task.validation]
-        budget = task.budget
-        options |= {"max_members": budget.max_members, "max_cost": budget.max_cost}
-        options |= {"costs": budget.costs if task.has_costs else None}
-        # To keep a metric of probabilities, most rows must ask most members.
-        exits_soon = task.early_exit and not task.metric.needs_probabilities
-        options |= {"sparsity": EARLY_EXIT_SPARSITY if exits_soon else 1.0}
-        problem, check = (Problem(scorer_for(rows, task.metric), **options) for rows in sets)
-        module = import_module(f"coterie.selection.searches.{METHODS[method].module}")
-        ensembles, choose = module.search(problem), getattr(module, "choose", None)
-        if global_validation:
-            ensembles, choose = problem.evaluated(), None
-            ensembles = ensembles[pareto.front(check.evaluate(ensembles))]
-        ensembles = ensembles[budget.allows(ensembles)]
-        if not len(ensembles):
-            raise ValueError(f"the {method} search found no ensemble within the budget")
-        ensembles = _distinct(ensembles)
-
         self._task = task
-        self._problem = problem
         self._search_rows, self._choice_rows = sets
         self._has_thresholds = task.decision is not None or (
             needs_decision(task.metric) and not are_codes(task.rows.answers)
         )
-        if choose:
-            chosen = ensembles[choose(ensembles, problem, check)]
-        else:
-            # A user's decision serves another aim than the metric, so it can't rank the candidates.
-            if self._has_thresholds and task.decision is None:
-                losses = self._scores(map(self._tally, ensembles), self._choice_rows)["loss"]
-            else:
-                losses = check.scorer.score(ensembles).loss
-            # Of equally good ones the cheapest wins, then the smallest.
-            chosen = ensembles[np.lexsort((budget.cost(ensembles), losses))[0]]
-        tally = whole = self._tally(chosen, strict=True)
+        budget = task.budget
+        # To keep a metric of probabilities, most rows must ask most members.
+        exits_soon = task.early_exit and not task.metric.needs_probabilities
+        options |= {
+            "max_members": budget.max_members,
+            "max_cost": budget.max_cost,
+            "costs": budget.costs if task.has_costs else None,
+            "sparsity": EARLY_EXIT_SPARSITY if exits_soon else 1.0,
+        }
+        self._problem, check = (Problem(scorer_for(rows, task.metric), **options) for rows in sets)
+        self._scorers = [(sets[0], self._problem.scorer), (sets[1], check.scorer)]
+        self._ensembles, self._chosen = self._search(method, check, global_validation)
+
+        tally = whole = self._tally(self._chosen, strict=True)
         if task.early_exit:
             metrics = kept_metrics(task)
             tally = with_stops(
-                whole, task.all_rows, sets[1], metrics, budget.costs, task.early_exit
+                whole, task.all_rows, self._choice_rows, metrics, budget.costs, task.early_exit
             )
             if (single := self._better_single(tally)) is not None:
-                chosen, ensembles = single, _distinct(np.vstack([ensembles, single]))
+                self._ensembles = _distinct(np.vstack([self._ensembles, single]))
+                self._chosen = single
                 tally = whole = self._tally(single)
-        self._ensembles = ensembles
-        self._chosen = chosen
-        self._scorers = [(sets[0], problem.scorer), (sets[1], check.scorer)]
         super().__init__(method, task, tally, whole)
+
+    def _search(self, method: str, check: Problem, global_validation: bool) -> tuple[Array, Array]:
+        """The candidates' votes, and the chosen one's. `check` scores on the choice rows."""
+        task, problem = self._task, self._problem
+        module = import_module(f"coterie.selection.searches.{METHODS[method].module}")
+        ensembles = module.search(problem)
+        if global_validation:
+            ensembles = problem.evaluated()
+            ensembles = ensembles[pareto.front(check.evaluate(ensembles))]
+        ensembles = ensembles[task.budget.allows(ensembles)]
+        if not len(ensembles):
+            raise ValueError(f"the {method} search found no ensemble within the budget")
+        ensembles = _distinct(ensembles)
+
+        if hasattr(module, "choose") and not global_validation:
+            return ensembles, ensembles[module.choose(ensembles, problem, check)]
+        # A user's decision serves another aim than the metric, so it can't rank the candidates.
+        if self._has_thresholds and task.decision is None:
+            losses = self._scores(map(self._tally, ensembles), self._choice_rows)["loss"]
+        else:
+            losses = check.scorer.score(ensembles).loss
+        # Of equally good ones the cheapest wins, then the smallest.
+        return ensembles, ensembles[np.lexsort((task.budget.cost(ensembles), losses))[0]]
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
