@@ -113,6 +113,11 @@ def test_luck_in_a_large_pool_is_no_precision():
         select(*useless_shares(400, 300), decision={"min_precision": 0.75}, random_state=0)
 
 
+def test_a_threshold_adds_no_ambiguity():
+    plain, tuned = (select(P[:, :1], Y, metric=name).candidates for name in ("accuracy", "f1"))
+    assert tuned["ambiguity"].tolist() == plain["ambiguity"].tolist()
+
+
 def test_a_decision_survives_json():
     combiner = select(P, Y, decision={"miss_cost": 4}).combiner
     assert combiner_from(combiner.as_dict()).threshold(1) == combiner.threshold(1) != 0.5

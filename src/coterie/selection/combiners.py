@@ -148,6 +148,8 @@ class StagedCombiner(Combiner):
         scores, stages = self.run_stages(ask, n_rows)
         if not len(self.gaps):
             return self.probabilities(0, scores)
+        if n_rows == 1:
+            return self.probabilities(int(stages[0]), scores)
         for stage in np.flatnonzero(np.bincount(stages)).tolist():
             answered = np.flatnonzero(stages == stage)
             scores[answered] = self.probabilities(stage, scores.take(answered, axis=0))

@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 
     probabilities: Array
     predicted: Array
-    ambiguity: Array  # for each row, the share of the members' weight that disagrees with it
+    ambiguity: Array  # for each row, the share of the members' weight on another class
 
     @classmethod
     def joined(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
@@ -56,7 +56,7 @@ class Outcome(NamedTuple):
 def outcome_of(combiner: Combiner, rows: MemberAnswers) -> Outcome:
     probabilities = combiner.apply(rows.answers)
     predicted = combiner.decide(probabilities)
-    dissent = as_codes(rows.answers[:, combiner.members]) != predicted[:, None]
+    dissent = as_codes(rows.answers[:, combiner.members]) != probabilities.argmax(axis=1)[:, None]
     return Outcome(probabilities, predicted, dissent @ combiner.weights)
 
 
