@@ -90,7 +90,7 @@ def outdoes(single: Combiner, staged: Combiner, task: Task, rows: MemberAnswers)
     if max(excess) > 0:
         return False
     labels = [outcome_of(combiner, rows).predicted for combiner in (single, staged)]
-    return min(excess) < 0 or np.array_equal(*labels)
+    return min(excess) < 0 or np.array_equal(labels[0], labels[1])
 
 
 def cost_per_row(combiner: Combiner, task: Task) -> float:

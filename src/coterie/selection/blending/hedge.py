@@ -54,7 +54,7 @@ def _greedy_mean(
     weights, everyone = rows.row_weights, np.arange(len(rows))
 
     def of_truth(member: int | np.integer) -> Array:
-        probabilities = as_probabilities(rows.answers[:, [member]], rows.n_classes)
+        probabilities = as_probabilities(rows.answers[:, [int(member)]], rows.n_classes)
         return probabilities[everyone, 0, rows.truth]
 
     shortlist = np.flatnonzero(allowed)
