@@ -10,6 +10,7 @@ from coterie.tables.predictions import (
     Predicted,
     submission,
 )
+from coterie.tables.writing import csv_text
 
 # In the sample's order, which is the reverse of the test rows'.
 OF_FIRST, OF_SECOND = [0.8, 0.1], [0.2, 0.9]
@@ -157,3 +158,18 @@ def test_a_sample_without_ids_is_filled_in_order(tmp_path):
     like = write(tmp_path / "s.csv", {"label": ["no", "no"], "probability": 0.5})
     table = submission(predicted(["no", "yes"]), [], like)
     assert table.to_dict("list") == {"label": ["yes", "no"], "probability": [0.9, 0.2]}
+
+
+@pytest.mark.parametrize(
+    ("classes", "text", "expected"),
+    [
+        ([0, 1], "Key,0,1\n010,0.5,0.5\n007,0.5,0.5\n", "Key,0,1\n010,0.8,0.2\n007,0.1,0.9\n"),
+        ([0, 1], "Key,0,1\n010,1,0\n007,1,0\n", "Key,0,1\n010,0.8,0.2\n007,0.1,0.9\n"),
+        (["no", "yes"], "Key,Sold\n010,yes\n007,no\n", "Key,Sold\n010,no\n007,yes\n"),
+        (["no", "yes"], "010,yes\n007,no\n", "010,no\n007,yes\n"),
+    ],
+)
+def test_classes_in_the_header_are_told_from_classes_in_a_row(classes, text, expected, tmp_path):
+    (tmp_path / "s.csv").write_text(text)
+    table = submission(predicted(classes, id_name=None), [], tmp_path / "s.csv")
+    assert csv_text(table, header=table.attrs["header"]) == expected

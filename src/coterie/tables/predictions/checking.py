@@ -81,26 +81,18 @@ def _check_lone_columns(
     values = np.hstack([model.values[indices] for model in models.values()])
     for_second = dict(zip(models, _z_scores(values, codes, 2)[:, 1], strict=True))
     shown = {name: int(z > 0) for name, z in for_second.items() if abs(z) >= _SURE_FOR_A_MODEL}
-    is_unsure = [name not in shown and model.clue is Clue.NONE for name, model in models.items()]
-
-    # Models that are too weak to tell by themselves are judged together, or follow the others.
+    is_weak = [name not in shown and model.clue is Clue.NONE for name, model in models.items()]
     customary = _customary_class(classes)
-    mean_rank = pd.DataFrame(values[:, is_unsure]).rank().mean(axis=1).to_numpy()
-    together = _z_scores(mean_rank[:, None], codes, 2)[0, 1]
-    if abs(together) >= _SURE_FOR_A_POOL:
-        usual: int | None = int(together > 0)
-    elif len(set(shown.values())) == 1:
-        usual = next(iter(shown.values()))
-    elif customary is None and positive is not None:
-        usual = positive_class(classes, np.bincount(codes), positive)
-    else:
-        usual = customary
+    assumed = customary
+    if customary is None and positive is not None:
+        assumed = positive_class(classes, np.bincount(codes), positive)
+    for_weak = _class_of_weak_columns(values[:, is_weak], codes, set(shown.values()), assumed)
+    usual = round(np.mean(list(shown.values()))) if shown else for_weak
 
     warnings = []
-    majority = int(np.mean([1, *shown.values()]) >= 0.5) if len(set(shown.values())) > 1 else usual
     for name, model in models.items():
-        stated = model.stated_classes[0] if model.clue is Clue.NAMES else None
-        code = shown.get(name, usual if stated is None else stated)
+        named = model.stated_classes[0] if model.clue is Clue.NAMES else None
+        code = shown.get(name, for_weak if named is None else named)
         if code is None:
             model.why_left_out = (
                 f"neither its name nor the rows show whether it is for {classes[0].item()!r} or "
@@ -109,16 +101,30 @@ def _check_lone_columns(
             )
             continue
         model.column_classes = [code]
-        expected = next(
-            option for option in (stated, customary, majority, code) if option is not None
-        )
-        if for_second[name] * (1 if expected else -1) < -_CLEAR:
+        # A user expects the class that the name says, or the customary one, or the other models'.
+        expected = next(each for each in (named, customary, usual, code) if each is not None)
+        evidence = for_second[name] if expected == 1 else -for_second[name]
+        if evidence < -_CLEAR:
             remedy = f", so we {model.description(classes)}" if code != expected else ""
             warnings.append(
                 f"model {name!r} does worse than chance if it is for class "
                 f"{classes[expected].item()!r}{remedy}"
             )
     return warnings
+
+
+def _class_of_weak_columns(
+    values: Array, codes: Array, of_strong_columns: set[int], assumed: int | None
+) -> int | None:
+    """Return the class of the columns that are each too weak to show it.
+
+    They may show it together. Otherwise they follow the strong columns if those agree.
+    """
+    mean_rank = pd.DataFrame(values).rank().mean(axis=1).to_numpy()
+    for_second = _z_scores(mean_rank[:, None], codes, 2)[0, 1]
+    if abs(for_second) >= _SURE_FOR_A_POOL:
+        return int(for_second > 0)
+    return min(of_strong_columns) if len(of_strong_columns) == 1 else assumed
 
 
 def _customary_class(classes: Array) -> int | None:

@@ -27,6 +27,7 @@ _COMMON_WORDS = {
     *LABEL_WORDS,
     *("out", "of", "fold", "folds", "train", "val", "valid", "validation", "cv", "holdout"),
 }
+_EVERYDAY_WORDS = {*_COMMON_WORDS, "yes", "true", "false"}
 _NEGATIONS = {"no", "non", "not"}
 _FOLD_NUMBER = re.compile(r"(?i)[-_. /]?(?<!\d)(?:k?fold|split)[-_. =]?(\d+)")
 _LAST_NUMBER = re.compile(r"(?i)(?:[-_. /](?:f|cv)?)?(\d+)(?=\D*$)")
@@ -118,14 +119,12 @@ def class_named_by(column: str, classes: Array, target: str = "") -> int | None:
     for code, label in enumerate(map(str, classes.tolist())):
         spelling = phrase(label)
         word = spelling.strip()
-        is_everyday = (
-            len(word) < 3 or word.isdigit() or word in {*_COMMON_WORDS, "yes", "true", "false"}
-        )
-        if is_everyday:
+        if len(word) < 3 or word.isdigit() or word in _EVERYDAY_WORDS:
             rest = without_target.replace(spelling, " ", 1)
-            is_mentioned = rest != without_target and {*rest.split()} <= {*_COMMON_WORDS, "is"}
+            says_no_more = set(rest.split()) <= {*_COMMON_WORDS, "is"}
             # `p` alone is a probability, and `y` a label, whatever the classes are called.
-            is_mentioned &= word not in _COMMON_WORDS or has_word(rest, PROBABILITY_WORDS)
+            is_meant_as_class = word not in _COMMON_WORDS or has_word(rest, PROBABILITY_WORDS)
+            is_mentioned = spelling in without_target and says_no_more and is_meant_as_class
         else:
             is_mentioned = spelling in name
         if word and is_mentioned:

@@ -123,28 +123,27 @@ def _keys_of(names: Names, target: str) -> list[str]:
 
 def _candidates(found: list[Model], fitted: PredictionFiles) -> list[_Candidate]:
     """Return each test model by itself, and each group of them whose names differ in a fold."""
-    target = fitted.target
-    candidates = [
-        _Candidate(_names_of(model), _keys_of(_names_of(model), target), [model]) for model in found
-    ]
+    folds: dict[Names, list[Model]] = {}
+    numbered: dict[Names, list[Model]] = {}
+    for model in found:
+        names = _names_of(model)
+        without_fold = tuple(split_fold(name)[0] for name in names)
+        file, number = split_fold(model.table.name, bare_number=True)
+        if without_fold != names:
+            folds.setdefault(without_fold, []).append(model)
+        elif number is not None:
+            numbered.setdefault((file, *names[1:]), []).append(model)
+    # `xgb_2` may be another model than `xgb`, so it takes as many such files as there were folds.
     fold_counts = {model.table.n_folds for model in fitted.models.values()} - {1}
-    for bare_number in (False, True):
-        groups: dict[Names, list[Model]] = {}
-        for model in found:
-            names = _names_of(model)
-            without_fold = tuple(split_fold(name)[0] for name in names)
-            if bare_number and without_fold == names:
-                without_fold = (split_fold(names[0], bare_number)[0], *names[1:])
-            elif bare_number:
-                continue
-            if without_fold != names:
-                groups.setdefault(without_fold, []).append(model)
-        candidates += [
-            _Candidate(names, _keys_of(names, target), parts, is_folds=True)
-            for names, parts in groups.items()
-            if not bare_number or len(parts) in fold_counts  # xgb_2 may be another model than xgb
-        ]
-    return candidates
+    folds |= {names: parts for names, parts in numbered.items() if len(parts) in fold_counts}
+
+    def candidate(names: Names, parts: list[Model], is_folds: bool) -> _Candidate:
+        return _Candidate(names, _keys_of(names, fitted.target), parts, is_folds)
+
+    return [
+        *(candidate(_names_of(model), [model], is_folds=False) for model in found),
+        *(candidate(names, parts, is_folds=True) for names, parts in folds.items()),
+    ]
 
 
 def _pair(

@@ -79,8 +79,7 @@ def submission(
             columns[f"p({label})"] = predicted.probabilities[:, code]
         return pd.DataFrame(columns)
 
-    known = [predicted.id_name or "id", predicted.target, *map(str, classes)]
-    sample = read_table(Path(like), "", list(filter(None, known)))
+    sample = _read_sample(Path(like), predicted)
     class_of = _columns_per_class(sample, predicted)
     others = [name for name in sample.cells if name not in class_of]
     id_column = sample.id_column(predicted.id_name)
@@ -112,6 +111,18 @@ def submission(
         else:
             notes.append(f"copied column {name!r} of {like} as it is")
     return table
+
+
+def _read_sample(path: Path, predicted: Predicted) -> PredictionTable:
+    """Read a sample, whose header may be mostly numbers, as in `Key,0,1,2`."""
+    known = [name for name in (predicted.id_name, predicted.target) if name]
+    sample = read_table(path, "", known)
+    first_row = [text_of(cell) for cell in sample.cells.iloc[0]]
+    n_classes = len(predicted.classes)
+    names_classes = len(first_row) > n_classes and class_columns(first_row, predicted.classes)
+    if not sample.has_header and names_classes and number_of(first_row[0]) is None:
+        return read_table(path, "", known, header=True)
+    return sample
 
 
 def _columns_per_class(sample: PredictionTable, predicted: Predicted) -> dict[str, int]:
