@@ -52,6 +52,9 @@ class Conversion:
     allow_sparse: bool = False
 
     def __call__(self, X: Any) -> Any:
+        is_ready = type(X) is np.ndarray and X.dtype == self.dtype and X.ndim == 2 and X.size
+        if is_ready and np.isfinite(X).all():  # scikit-learn takes far longer to see that
+            return X
         return check_array(
             X,
             accept_sparse="csr" if self.allow_sparse else False,

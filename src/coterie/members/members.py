@@ -4,7 +4,7 @@
 about only some of the rows, as early exit and the dynamic fusion rules do.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Literal, Self
@@ -20,13 +20,14 @@ from coterie.members.asking import NotProbabilitiesError
 from coterie.members.compiling import Compiler, describe
 from coterie.members.routes import Route, Step, compiled_routes, plan_routes
 from coterie.models.adapters import Coded, unfrozen
-from coterie.models.neighbours import NeighbourClassifier
+from coterie.models.neighbours import NeighbourClassifier, Neighbours
 from coterie.predictor.expressions import Expression, NotCompilable
 from coterie.predictor.member import CompiledMember
 
 Kind = Literal["codes", "probabilities", "votes", "decisions"]  # the methods of `Asker`
 Outputs = dict[Step | None, Any]  # the rows after each step; None stands for the user's rows
 ALL = slice(None)
+_FEW_ROWS = 8  # for which a call costs more than a search for neighbours that no one needs
 
 
 @dataclass
@@ -129,6 +130,31 @@ class Members:
     def votes_only(self) -> bool:
         """Whether the members' probabilities can say no more than their labels."""
         return all(route.asker.votes_only for route in self.routes)
+
+    def asking(self, X: Any, kind: Kind) -> Callable[[int, Any], Array]:
+        """A function that gives a member's answers for the rows of X at some indices."""
+        query = Query(self, X, kind)
+        if kind != "codes" or query.n_rows > _FEW_ROWS or self._joined_neighbours is None:
+            return query
+        first = self.routes[0]
+        votes = self._joined_neighbours.vote(query.after(first.last), first.asker.model.codes_)
+        codes = first.asker.places[votes]
+        return lambda member, indices: codes[indices, member]
+
+    @cached_property
+    def _joined_neighbours(self) -> Neighbours | None:
+        """All members as one search, if they are nearest neighbours of the same training rows."""
+        first, models = self.routes[0], [route.asker.model for route in self.routes]
+        for route, model in zip(self.routes, models, strict=True):
+            if not (
+                type(model) is NeighbourClassifier
+                and route.last is first.last
+                and model.neighbours_.can_join(models[0].neighbours_)
+                and np.array_equal(model.codes_, models[0].codes_)
+                and np.array_equal(route.asker.places, first.asker.places)
+            ):
+                return None
+        return models[0].neighbours_.join(*(model.neighbours_ for model in models[1:]))
 
     def probabilities(self, X: Any) -> Array:
         """Every member's probabilities, of shape (rows, members, classes)."""

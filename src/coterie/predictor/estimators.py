@@ -118,7 +118,8 @@ def _histogram_nodes(tree: Any, output: int) -> Nodes:
         missing_right=(nodes["missing_go_to_left"] > 0) == has_set,
         values=nodes["value"],
         categories={
-            at: np.flatnonzero(bits[nodes["bitset_idx"][at]]) for at in np.flatnonzero(has_set)
+            at: np.flatnonzero(bits[nodes["bitset_idx"][at]])
+            for at in np.flatnonzero(has_set).tolist()
         },
         output=output,
     )

@@ -15,7 +15,6 @@ Examples
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -168,7 +167,7 @@ def search(knots: Any, x: Expression, side: str = "left") -> Expression:
 def codes_among(categories: Sequence[Any], x: Expression) -> Expression:
     """A value's position among the categories: their number if it is unseen, NaN if missing."""
     categories = tuple(c.item() if isinstance(c, np.generic) else c for c in categories)
-    if not all(isinstance(c, Real) and abs(c) < 2**53 for c in categories):
+    if not all(isinstance(c, int | float) and abs(c) < 2**53 for c in categories):
         return read_with(CategoryReader("", categories), x)
     order = np.argsort(values := np.array(categories, float))
     found = lookup(search(values[order], x), np.column_stack([values[order], order]))

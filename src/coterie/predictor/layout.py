@@ -138,14 +138,13 @@ class Layout:
         self.tests["target"] = self._ranks[splits] + 1
         self.tests["low"], self.tests["span"] = lows[begins], highs[ends] - lows[begins]
         self.tests["bins"] = (1 + columns[begins]) * BLOCK_ROWS
-        if len(self.binned) > _COLUMNS_PER_TREE * len(self._roots):
-            self.binned = self.binned[:0]
         return np.bincount(self._owners[splits], minlength=len(self._roots))
 
     def _lay_out_edges(self, positions: Array, lower_edges: Array) -> tuple[Array, Array]:
         """Returns each test's binned column, and the bin just above its lower edge."""
         columns, bins = np.zeros((2, len(positions)), int)
-        binned, tables = [], []
+        binned: list[int] = []
+        tables = []
         for position in np.unique(positions).tolist():
             tests = np.flatnonzero(positions == position)
             edges = np.unique(lower_edges[tests])
@@ -158,7 +157,8 @@ class Layout:
                 table[: len(part)] = part
                 binned.append(position)
                 tables.append(np.concatenate([table, table[15::16]]))
-        self.binned, self.edges = np.array(binned, int), np.array(tables)
+        is_scanned = len(binned) <= _COLUMNS_PER_TREE * len(self._roots)
+        self.binned, self.edges = np.array(binned if is_scanned else [], int), np.array(tables)
         return columns, bins + 1
 
     def _lay_out_entries(self, is_scanned: Array, first_entry: Array) -> None:

@@ -95,4 +95,4 @@ class CompiledMember(ClassifierMixin, BaseEstimator):
             elif op == "read" and not isinstance(data, Reader):
                 raise ValueError("a compiled member lacks a reader")
             parts.append(Expression(op, operands, width, data))
-        vars(self).update(state, expression=parts[-1])
+        self.__dict__.update(state, expression=parts[-1])

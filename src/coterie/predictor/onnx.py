@@ -55,6 +55,7 @@ def onnx_model(
     labels = labels if labels.dtype.kind in "bif" else labels.astype(str).astype(object)
     label = graph.gather(labels, graph.flat(graph.cast(graph.with_rows(codes), TensorProto.INT64)))
     outputs = []
+    shape: Any
     for name, source, dtype, shape in [
         ("label", label, labels.dtype, ["rows"]),
         ("probabilities", graph.with_rows(probabilities), np.dtype(float), ["rows", len(classes)]),
@@ -90,11 +91,13 @@ class _Graph:
             raise NotCompilable(f"column {min(self._texts)} holds text; fit on a DataFrame instead")
         used = {reader.column for reader in readers} or {columns[0]}
         shapes: dict[Any, list[Any]] = {column: ["rows"] for column in columns if column in used}
+        if self._is_array:
+            shapes = {"X": ["rows", len(columns)]}
         self.inputs = {
             name: helper.make_tensor_value_info(
                 name, TensorProto.STRING if name in self._texts else TensorProto.DOUBLE, shape
             )
-            for name, shape in ({"X": ["rows", len(columns)]} if self._is_array else shapes).items()
+            for name, shape in shapes.items()
         }
 
     def add(self, expression: Expression) -> None:

@@ -302,8 +302,8 @@ class _Code:
                 live = list(self._slots.values())
                 leaving = kernel.Exit(self._place(operands[1:]), len(live), self._place(live))
                 operands = [operands[0], self._place(leaving)]
-        unused = operands[:1] * (3 - len(operands))  # the kernel loads all three
-        return Instruction(step.op, results[0] if results else 0, *operands, *unused)
+        first, second, third, *_ = [*operands, 0, 0]  # the kernel loads all three
+        return Instruction(step.op, results[0] if results else 0, first, second, third)
 
     def _layer(self, weights: Array, inputs: list[int], outputs: list[int]) -> kernel.Layer:
         n_groups = -(-len(outputs) // LAYER_OUTPUTS)

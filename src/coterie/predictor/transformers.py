@@ -82,7 +82,7 @@ def _column_transformer(union: Any, x: Expression) -> Expression:
 
 
 def _feature_union(union: Any, x: Expression) -> Expression:
-    return _side_by_side(union, [(*part, x) for part in union.transformer_list])
+    return _side_by_side(union, [(name, part, x) for name, part in union.transformer_list])
 
 
 def _function(transformer: Any, x: Expression) -> Expression:
@@ -151,7 +151,7 @@ def _normal_quantiles(levels: Any) -> Any:
     return np.where(levels < 0.5, lower, -lower)
 
 
-def _power_transformer(transformer: Any, x: Expression) -> Expression:
+def _power_transformer(transformer: Any, x: Any) -> Expression:
     def box_cox(positive: Any, powers: Array) -> Any:
         logs, is_zero = np.log(positive), abs(powers) < 1e-8
         return np.where(is_zero, logs, (np.exp(powers * logs) - 1) / np.where(is_zero, 1, powers))

@@ -4,7 +4,7 @@ The combiners' own methods do the arithmetic here too. Given expressions in plac
 record what they would compute.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -16,6 +16,8 @@ from coterie.predictor.estimators import vote_for_largest
 from coterie.predictor.expressions import Expression, hstack
 from coterie.predictor.program import Program, Stage
 from coterie.selection.combiners import Tally, Vote
+
+_DOUBLE = np.dtype(float)
 
 
 class CompiledEnsemble:
@@ -36,26 +38,41 @@ class CompiledEnsemble:
         self, stages: list[Stage], combiner: Any, classes: Array, columns: Sequence[str | int]
     ) -> None:
         self.classes = classes
-        self._names = frozenset(column for column in columns if isinstance(column, str))
-        self._row_shape = None if self._names else (len(columns),)
         decided = [Stage(hstack([p, combiner.decide(p)]), settled) for p, settled in stages]
         self.program = Program.of(decided, columns)
+        self._names = frozenset(column for column in columns if isinstance(column, str))
+        self._takes_matrices = self.program.inputs.in_place and not self._names
+        self._n_columns = len(columns)
 
-    def takes(self, X: Any) -> bool:
-        """Whether X has rows, and needs no work to find its columns."""
-        if type(X) is np.ndarray:
-            return X.shape[1:] == self._row_shape and X.size > 0
+    def predict_proba(self, X: Any, prepare: Callable[[Any], Any]) -> Array:
+        """`prepare` checks X and arranges its columns, unless they are plainly in order."""
+        n_classes = len(self.classes)
+        if self._is_matrix(X):
+            return self.program.run(X, 0, n_classes)
+        return self.program(X if self._has_columns(X) else prepare(X), 0, n_classes)
+
+    def predict(self, X: Any, prepare: Callable[[Any], Any]) -> Array:
+        """The same for the labels, whose codes are the program's last output."""
+        if self._is_matrix(X):
+            codes = self.program.run(X, len(self.classes), 1)
+        else:
+            codes = self.program(X if self._has_columns(X) else prepare(X), len(self.classes), 1)
+        return self.classes[codes.ravel().astype(np.intp)]
+
+    def _is_matrix(self, X: Any) -> bool:
+        """Whether the kernel can read X as it is."""
+        is_doubles = self._takes_matrices and type(X) is np.ndarray and X.dtype is _DOUBLE
+        return is_doubles and X.ndim == 2 and X.shape[1] == self._n_columns and X.size > 0
+
+    def _has_columns(self, X: Any) -> bool:
+        """Whether X has rows, and all the columns under their exact names."""
+        if not self._names:
+            return type(X) is np.ndarray and X.shape[1:] == (self._n_columns,) and X.size > 0
         if type(X) is dict:
-            return self._row_shape is None and X.keys() >= self._names
+            return X.keys() >= self._names
         if isinstance(X, list):
-            return bool(X) and all(type(row) is dict and self.takes(row) for row in X)
-        return bool(self._names) and self._names.issubset(column_names(X) or ()) and len(X) > 0
-
-    def predict_proba(self, X: Any) -> Array:
-        return self.program(X, 0, len(self.classes))
-
-    def predict(self, X: Any) -> Array:
-        return self.classes.take(self.program(X, len(self.classes), 1).ravel().astype(np.intp))
+            return bool(X) and all(type(row) is dict and row.keys() >= self._names for row in X)
+        return self._names.issubset(column_names(X) or ()) and len(X) > 0
 
 
 class _OneHotVote(Vote):

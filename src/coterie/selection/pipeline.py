@@ -7,6 +7,8 @@ from sklearn.pipeline import Pipeline
 
 from coterie.core import Array
 from coterie.predictor.inputs import is_records
+from coterie.selection.selector import EnsembleSelector
+from coterie.tables.cells import frame_of
 from coterie.tables.schema import TableSchema
 
 
@@ -23,17 +25,31 @@ class StudyModel(Pipeline):
         return self._answer("predict", X)
 
     def _answer(self, method: str, X: Any) -> Array:
-        *steps, (_, ensemble) = self.steps
-        if len(steps) == 1 and type(steps[0][1]) is TableSchema and hasattr(ensemble, "combiner_"):
-            compiled = ensemble._compiled(steps[0][1])
-            if compiled and compiled.takes(X):
-                return getattr(compiled, method)(X)
-        if is_records(X):
-            X = pd.DataFrame(X if isinstance(X, list) else [X], dtype=object)
-        for _, step in steps:
+        (_, first), (_, ensemble) = self.steps[0], self.steps[-1]
+        is_direct = len(self.steps) == 2 and type(first) is TableSchema
+        if (
+            is_direct
+            and type(ensemble) is EnsembleSelector
+            and (compiled := ensemble._compiled(first))
+        ):
+            return getattr(compiled, method)(X, self._named_exactly)
+        X = _as_frame(X)
+        for _, step in self.steps[:-1]:
             X = step.transform(X)
         return getattr(ensemble, method)(X)
+
+    def _named_exactly(self, X: Any) -> pd.DataFrame:
+        """The cells of the schema's features, under their names."""
+        schema, rows = self.steps[0][1], frame_of(_as_frame(X))
+        if not len(rows):
+            raise ValueError("X has no rows")
+        return rows.iloc[:, schema._places(rows)].set_axis(schema.names, axis=1)
 
     def __str__(self) -> str:
         members = getattr(self.steps[-1][1], "members_", None)
         return repr(self) + (members.notes() if members else "")
+
+
+def _as_frame(X: Any) -> Any:
+    """Dicts as a data frame of their cells, unchanged. Other rows pass as they are."""
+    return pd.DataFrame(X if isinstance(X, list) else [X], dtype=object) if is_records(X) else X

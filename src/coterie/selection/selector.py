@@ -17,11 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from coterie.core import Array
 from coterie.core.answers import as_codes, only_votes
 from coterie.core.checks import require_choice
-from coterie.core.rows import take_rows
+from coterie.core.rows import count_rows, take_rows
 from coterie.members.estimator import PoolClassifier
 from coterie.members.fitting import without_autologging
 from coterie.members.latency import LatencyLimit, member_milliseconds, milliseconds
-from coterie.members.members import Kind, Members, Query
+from coterie.members.members import Kind, Members
 from coterie.members.training import Pool
 from coterie.models.adapters import final_step
 from coterie.predictor.expressions import Expression, columns_named
@@ -208,13 +208,13 @@ class EnsembleSelector(PoolClassifier):
     def predict_proba(self, X: Any) -> Array:
         """The blend's probabilities, the members' mean, or the shares of their votes."""
         if compiled := self._compiled():
-            return compiled.predict_proba(X if compiled.takes(X) else self._checked(X))
+            return compiled.predict_proba(X, self._checked)
         return self._combine("predict_proba", X)
 
     def predict(self, X: Any) -> Array:
         """The most probable class, unless the metric or the `decision` set another threshold."""
         if compiled := self._compiled():
-            return compiled.predict(X if compiled.takes(X) else self._checked(X))
+            return compiled.predict(X, self._checked)
         codes = self._combine("predict", X)
         return self.classes_[codes]
 
@@ -235,10 +235,13 @@ class EnsembleSelector(PoolClassifier):
 
         With a `TableSchema`, the program takes the rows that the schema takes.
         """
-        if not hasattr(self, "members_"):
-            return None
-        if (key := (self.combiner_, schema)) in self.members_.programs:
+        key = self.__dict__.get("combiner_"), schema
+        try:
             return self.members_.programs[key]
+        except AttributeError:  # it isn't fitted
+            return None
+        except KeyError:
+            pass
         members, compiled = self.members_, None
         if len(members.compiled) == len(members):
             stages = self._stages(transformed(schema, columns_named(members.columns)))
@@ -252,8 +255,8 @@ class EnsembleSelector(PoolClassifier):
     def _combine(self, method: str, X: Any) -> Array:
         X = self._checked(X)
         shares: Kind = "votes" if self._labels_only else "probabilities"
-        query = Query(self.members_, X, shares if self.combiner_.needs_probabilities else "codes")
-        return getattr(self.combiner_, method)(query, query.n_rows)
+        ask = self.members_.asking(X, shares if self.combiner_.needs_probabilities else "codes")
+        return getattr(self.combiner_, method)(ask, count_rows(X))
 
     def _over_pool(self, values: Array) -> Array:
         spread = np.zeros((len(values), len(self.support_)), values.dtype)

@@ -54,8 +54,8 @@ def export_onnx(model: Any, path: str | Path) -> None:
         x = columns_named(columns)
         for step in steps:
             x = transformed(step, x)
-        probabilities = without_exits(selector._stages(x))
-        codes = selector.combiner_.decide(probabilities)
+        probabilities: Any = without_exits(selector._stages(x))
+        codes: Any = selector.combiner_.decide(probabilities)
         graph = onnx_model(probabilities, codes, selector.classes_, columns)
     except NotCompilable as error:
         raise ValueError(f"the model can't be exported: {error}") from None
