@@ -159,7 +159,8 @@ def _power_transformer(transformer: Any, x: Any) -> Expression:
     x, powers = finite(x, transformer, allow_nan=True), transformer.lambdas_
     if transformer.method == "box-cox":
         message = "The Box-Cox transformation can only be applied to strictly positive data"
-        x = box_cox(require(np.where(x <= 0, np.inf, x), message, allow_nan=True), powers)
+        positive: Any = np.where(x <= 0, np.inf, x)
+        x = box_cox(require(positive, message, allow_nan=True), powers)
     else:
         x = np.where(x >= 0, box_cox(1 + x, powers), -box_cox(1 - x, 2 - powers))
     return _standard_scaler(transformer._scaler, x) if transformer.standardize else x
