@@ -143,11 +143,11 @@ def main():
     for name, entry in models().items():
         if re.search(arguments.only, name):
             times = race(*entry, arguments.lleaves)
-            row, batch = times.pop("coterie")
-            print(f"| {name} | coterie | {row:.1f} | {batch:.2f} |")
-            for rival, (its_row, its_batch) in times.items():
-                cells = f"{its_row:.1f} ({its_row / row:.1f}x) | {its_batch:.2f} ({its_batch / batch:.1f}x)"
-                print(f"| | {rival} | {cells} |", flush=True)
+            ours = times.pop("coterie")
+            print(f"| {name} | coterie | {ours[0]:.1f} | {ours[1]:.2f} |")
+            for rival, theirs in times.items():
+                cells = [f"{a:.2f} ({a / b:.1f} times)" for a, b in zip(theirs, ours, strict=True)]
+                print(f"| | {rival} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ class Layout:
         first_leaf = self._first_split + np.arange(len(trees.sizes))
         leaves = first_leaf.repeat(trees.sizes) + self._turns
         self._pointers = np.where(self._is_split, self._is_split.cumsum() - 1, ~leaves)
-        self.values = np.empty(trees.values.shape)
+        self.values: Array = np.empty(trees.values.shape)
         self.values[leaves[~self._is_split]] = trees.values
 
         self.splits = np.zeros(len(self._owners), _SPLIT)
