@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numba
 from llvmlite import ir
 from numba import float64, int32, int64, uint8
-from numba.core import cgutils, types
+from numba.core import cgutils, codegen, types
 from numba.extending import models, register_model
 
 from coterie.core.compiled import bare_kernel, inlined
@@ -25,7 +25,12 @@ SCAN_ROWS = 256  # rows that pass a tree's test in one step, at a byte each
 FEWEST_SCANNED = 16  # fewer rows walk down the trees sooner than they are scanned
 MISSING_BIN = 255
 WALKS = 4096  # pairs of a row and a tree that are under way at once
-LAYER_OUTPUTS = 16  # outputs of a dense layer that are summed at once
+
+# Outputs of a dense layer that are summed at once: as many as stay in the processor's registers.
+# Numba keeps a cache for each set of features, so this agrees with any kernel that it loads.
+_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
+LAYER_OUTPUTS = 16 if "+avx512f" in _FEATURES else 8
 
 
 class Op(IntEnum):
