@@ -1,6 +1,6 @@
-"""Two classic models, changed as in the fusion paper so that they give probabilities.
+"""The models that `pool.models` can name, with the ranges that their variants are drawn from.
 
-The unlike models that pools are made of, and the ranges of their settings.
+Two of them are classics that are changed, as in the fusion paper, so that they give probabilities.
 """
 
 from collections.abc import Callable
@@ -37,7 +37,15 @@ class PairwiseSVM(_Probabilistic):
     """An RBF SVM whose one-against-one margins are coupled into probabilities (Price et al., 1994).
 
     Unlike Platt scaling this needs no inner folds, so it works with classes of one or two rows.
-    `width` multiplies scikit-learn's default gamma.
+
+    Parameters
+    ----------
+    C : float
+        The penalty for rows on the wrong side of a margin, as in `sklearn.svm.SVC`.
+    width : float
+        Multiplies scikit-learn's default gamma.
+    sharpness : float
+        The log odds of one class over another, for each unit of margin.
     """
 
     def __init__(self, C: float = 10.0, width: float = 1.0, sharpness: float = 4.0) -> None:
@@ -45,9 +53,10 @@ class PairwiseSVM(_Probabilistic):
         self.width = width
         self.sharpness = sharpness
 
-    def fit(self, X: Array, y: Array) -> Self:
-        self.gamma_ = self.width / (X.shape[1] * X.var(axis=0).mean() or 1)
-        svm = SVC(C=self.C, gamma=self.gamma_).fit(X, y)
+    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
+        self.gamma_ = self.width / float(X.shape[1] * X.var(axis=0).mean() or 1)
+        weights = None if sample_weight is None else sample_weight / np.mean(sample_weight)
+        svm = SVC(C=self.C, gamma=self.gamma_).fit(X, y, weights)
         sign = -1 if len(svm.classes_) == 2 else 1  # scikit-learn flips the two-class case
         self.classes_, self.vectors_ = svm.classes_, svm.support_vectors_
         self.duals_, self.intercepts_ = sign * svm.dual_coef_, sign * svm.intercept_
@@ -61,7 +70,7 @@ class PairwiseSVM(_Probabilistic):
     def _coupled(self, X: Array) -> Array:
         kernels = np.split(rbf_kernel(X, self.vectors_, gamma=self.gamma_), self.starts_, axis=1)
         duals = np.split(self.duals_, self.starts_, axis=1)
-        parts = np.stack([dual @ own.T for own, dual in zip(kernels, duals, strict=True)])
+        parts = np.stack([dual @ kernel.T for kernel, dual in zip(kernels, duals, strict=True)])
         first, second = np.triu_indices(len(self.classes_), 1)
         margins = parts[first, second - 1] + parts[second, first] + self.intercepts_[:, None]
         odds = np.exp((self.sharpness * margins).clip(-50, 50))
@@ -72,7 +81,13 @@ class PairwiseSVM(_Probabilistic):
 
 
 class QuadraticDiscriminant(_Probabilistic):
-    """A Gaussian per class, shrunk toward a sphere so that a class of one row still has one."""
+    """A Gaussian per class, shrunk toward a sphere so that a class of one row still has one.
+
+    Parameters
+    ----------
+    shrinkage : float
+        The sphere's share in each covariance, from 0 to 1.
+    """
 
     def __init__(self, shrinkage: float = 0.2) -> None:
         self.shrinkage = shrinkage
@@ -152,6 +167,7 @@ def make_model(name: str, seed: int, **settings: float) -> Any:
 
 
 def draw_settings(name: str, rng: np.random.Generator) -> dict[str, float]:
+    """Random settings for a variant of a model."""
     settings = {}
     for key, (default, least, most) in MODELS[name][1].items():
         value = float(np.exp(rng.uniform(np.log(least), np.log(most))))

@@ -10,6 +10,7 @@ from coterie.fusion.rules import RULES
 from coterie.images.features import FAMILIES
 from coterie.images.reading import open_digits
 from coterie.models.catalogue import MODELS
+from coterie.models.imported import imported_model, is_import_path
 from coterie.selection.searches import split_name
 from coterie.selection.selecting import MAX_HISTORY
 from coterie.selection.task import Options
@@ -43,10 +44,13 @@ def check_settings(settings: Settings) -> None:
         Options(*split_name(name), decision=search.decision)
     for name in search.max_members if isinstance(search.max_members, dict) else ():
         require_choice("method in search.max_members", name, settings.methods)
+    paths = list(filter(is_import_path, pool.models if isinstance(pool.models, list) else []))
+    for path in paths:
+        imported_model(path, settings.seed)
     listed = {
         "method": (settings.methods, settings.methods),
         "kind of features": (data.features, FAMILIES),
-        "model in pool.models": (pool.models, MODELS),
+        "model in pool.models": (pool.models, ["auto", *MODELS, *paths]),
         "model in members.models": (settings.members.models, MODELS),
         "fusion rule": (settings.fusion.rules, RULES),
         "model.rule": ([settings.model.rule], RULES),
@@ -76,8 +80,10 @@ def check_data(settings: Settings) -> None:
 
 
 def _conflicts(settings: Settings) -> dict[str, Any]:
+    """For each message about settings that don't go together, whether it applies."""
     search, pool, data = settings.search, settings.pool, settings.data
-    images, budget = holds_images(data.source), search.population_size * search.generations
+    images = holds_images(data.source)
+    budget = search.population_size * search.generations
     kinds = len(MODELS if pool.models == "auto" else pool.models)
     models = kinds * (1 if pool.variants == "auto" else pool.variants)
     members = {"subspaces": pool.members, "models": models, "sweep": 1}[pool_kind(settings)]

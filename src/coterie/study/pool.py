@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers
@@ -25,13 +24,15 @@ from coterie.members import listing
 from coterie.members.members import Members
 from coterie.members.training import Pool
 from coterie.models.catalogue import MODELS, draw_settings, make_model
-from coterie.models.portfolio import portfolio
+from coterie.models.imported import allow_local_imports, for_table, imported_model, is_import_path
+from coterie.models.portfolio import behind_dense_inputs, portfolio
 from coterie.models.subspaces import RandomSubspacePool, Subspace
 from coterie.storage.model_file import load_model, model_bytes, types_to_trust
 from coterie.study import defaults
 from coterie.study.artifacts.catalogue import Dataset, SavedMember, SavedPool
 from coterie.study.settings import Settings
 from coterie.tables.encoding import TableEncoder
+from coterie.tables.features import FeatureEncoder
 from coterie.tables.schema import TableSchema
 
 
@@ -117,6 +118,7 @@ class StudyPool:
 
     def load(self, saved: SavedPool, name: str) -> Any:
         """One saved member. That of a sweep is "drop" if it can't answer for this table."""
+        allow_local_imports()  # for the classes of the user's own models
         model = load_model(saved.path(name), trusted=saved.entries[name]["trusted"])
         if self.kind != "sweep":
             return model
@@ -136,7 +138,8 @@ class StudyPool:
         """Folds that answer for every scored row. The last one answers for the test rows."""
         training, test = self._training, self.data.splits["test"]
         if self.data.about["cross_fitted"]:
-            inner = self._splitter(training).folds
+            n_folds = defaults.affordable_folds(len(self.y), self.X.shape[1], len(self.classes))
+            inner = self._splitter(training, cv=max(n_folds, defaults.FEWEST_FOLDS)).folds
             return [*((training[fit], training[held]) for fit, held in inner), (training, test)]
         if self.data.about.get("in_time_order"):  # the test rows get a model as recent as can be
             between = np.setdiff1d(self.data.scored_indices, test)
@@ -154,27 +157,37 @@ class StudyPool:
     def models(self) -> dict[str, Any]:
         """The untrained members of a pool of unlike models, by name."""
         plan, seed = self.settings.pool, self.settings.seed
-        shape = len(self._training), self.X.shape[1]
-        if self.settings.study == "short" and plan.models == plan.variants == "auto":
-            models = portfolio(*shape, seed)
-        else:
-            kinds = plan.models
-            kinds = defaults.affordable(list(MODELS), *shape) if kinds == "auto" else kinds
-            n_variants = defaults.variants(*shape) if plan.variants == "auto" else plan.variants
-            require_pool_size(len(kinds) * n_variants)
-            models = {}
-            for kind in kinds:
-                rng = np.random.default_rng([seed, *kind.encode()])
-                for variant in range(n_variants):
-                    drawn = draw_settings(kind, rng) if variant else {}
-                    models[f"{kind}{variant}"] = make_model(kind, seed + variant, **drawn)
-        if not self.is_table:
-            return _per_family(models, self.data.about["families"])
-        encoder = TableEncoder()
-        return {
-            name: Pipeline([("encode", encoder), ("model", model)])
-            for name, model in models.items()
-        }
+        listed = ["auto"] if plan.models == "auto" else plan.models
+        names = [name for name in listed if name in MODELS]
+        is_short = self.settings.study == "short" and plan.variants == "auto"
+        if "auto" in listed and not is_short:
+            usual = defaults.affordable(list(MODELS), len(self._training), self.X.shape[1])
+            names = list(dict.fromkeys([*usual, *names]))
+        members = self._variants(names)
+        imported = {path: imported_model(path, seed) for path in filter(is_import_path, listed)}
+        features = None
+        if self.is_table:
+            features = FeatureEncoder(self.steps[0][1].kinds, seed)
+            members = behind_dense_inputs(members, features)
+            imported = {path: for_table(model, features) for path, model in imported.items()}
+        if "auto" in listed and is_short:
+            members = portfolio(*self.labelled("training"), features, seed) | members
+        members |= imported
+        return members if self.is_table else _per_family(members, self.data.about["families"])
+
+    def _variants(self, names: list[str]) -> dict[str, Any]:
+        """Each named model with its default settings, and then with random ones."""
+        if (count := self.settings.pool.variants) == "auto":
+            count = defaults.variants(len(self._training), self.X.shape[1])
+        if names:
+            require_pool_size(len(names) * count)
+        seed, models = self.settings.seed, {}
+        for name in names:
+            rng = np.random.default_rng([seed, *name.encode()])
+            for variant in range(count):
+                drawn = draw_settings(name, rng) if variant else {}
+                models[f"{name}{variant}"] = make_model(name, seed + variant, **drawn)
+        return models
 
 
 def saved_member(name: str, model: Any, run_id: str | None = None) -> SavedMember:

@@ -25,8 +25,6 @@ def prepare(settings: Settings) -> Dataset:
     if settings.search.decision and len(about["classes"]) != 2:
         raise ValueError(f"a threshold needs two classes, but there are {len(about['classes'])}")
     about["name"] = short_name(settings.data.source)
-    sizes = ", ".join(f"{size:,} {name}" for name, size in about["sizes"].items())
-    print(f"{about['name']}: {len(about['classes'])} classes; {sizes}", *about["notes"], sep="\n  ")
     return dataset
 
 
@@ -35,22 +33,24 @@ def _images(settings: Settings) -> Dataset:
     digits = open_digits(locate(data.source))
     rows = digit_sets(digits, data, seed)
     features, hashes = {}, {}
-    for name, own in rows.items():
-        features[name], hashes[name] = features_of(digits, own, data, seed)
+    for name, indices in rows.items():
+        features[name], hashes[name] = features_of(digits, indices, data, seed)
     if data.distorted_copies:
         rows["distorted"] = np.tile(rows["training"], data.distorted_copies)
         features["distorted"] = distorted_features(digits, rows["distorted"], data, seed)
     names = [f"{kind} {at}" for kind in data.features for at in range(FAMILIES[kind].size)]
     used = np.concatenate(list(rows.values()))
-    cuts = np.cumsum([len(own) for own in rows.values()])[:-1]
+    cuts = np.cumsum([len(indices) for indices in rows.values()])[:-1]
     side = "x".join(map(str, digits.images(used[:1]).shape[1:]))
-    damage = ["contours damaged on purpose (a simulation)"] * data.damaged_contours
+    notes = [f"{side} images"]
+    if data.damaged_contours:
+        notes.append("contours damaged on purpose (a simulation)")
     return _dataset(
         pd.DataFrame(np.concatenate(list(features.values())), columns=names),
         digits.labels[used],
         dict(zip(rows, np.split(np.arange(len(used)), cuts), strict=True)),
         {"source_rows": used},
-        {"families": data.features, "notes": [f"{side} images", *damage], "cross_fitted": False},
+        {"families": data.features, "notes": notes, "cross_fitted": False},
         hashes["test"],
     )
 
@@ -58,9 +58,9 @@ def _images(settings: Settings) -> Dataset:
 def _table(settings: Settings) -> Dataset:
     table = study_table(settings)
     splitter = splitter_for(table, np.random.default_rng(settings.seed))
-    sizes = set_sizes(settings, len(splitter.used))
+    sizes = set_sizes(settings, table, len(splitter.used))
     sets = dict(zip(sizes, split_table(splitter, [*sizes.values()]), strict=True))
-    notes = [f"the classes are in column {table.target!r}", *table.notes]
+    notes = list(table.notes)
     if table.times is not None:
         notes.append("each set is later in time than the one before")
         lost = round(sum(sizes.values())) - sum(map(len, sets.values()))
@@ -74,6 +74,9 @@ def _table(settings: Settings) -> Dataset:
     about = {
         "columns": table.columns,
         "target": table.target,
+        "group": table.named("group"),
+        "weight": table.named("weight"),
+        "column_uses": [use._asdict() for use in table.uses],
         "schema": table.schema.as_dict(),
         "notes": notes,
         "hints": table.hints,

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from coterie.core import Array
@@ -30,7 +29,6 @@ from coterie.study.pool import StudyPool
 from coterie.study.scoring import ScoredRows
 from coterie.study.search import Search
 from coterie.study.settings import Settings
-from coterie.tables.headers import find_column
 
 
 class _Shipped(NamedTuple):
@@ -158,8 +156,7 @@ def _record(
     study_pool: StudyPool, about: dict[str, Any], interval: tuple[float, float]
 ) -> dict[str, Any]:
     """What the model carries with it, so that `coterie evaluate` needs no more than its file."""
-    data, settings = study_pool.data, study_pool.settings.data
-    header = pd.DataFrame(columns=data.about.get("columns"))
+    data = study_pool.data
     summaries = None
     if study_pool.is_table:
         summaries = summarise_columns(data.features, data.splits.get("groups"))
@@ -169,8 +166,8 @@ def _record(
         "score": about[f"test_{about['metric']}"],
         "interval": interval,
         "target": data.about.get("target"),
-        "group": settings.group and find_column(header, settings.group),
-        "weight": settings.weight and find_column(header, settings.weight),
+        "group": data.about.get("group"),
+        "weight": data.about.get("weight"),
         "columns": summaries,
     }
 

@@ -8,17 +8,19 @@ import numpy as np
 from coterie.core import Array
 from coterie.core.repeats import copies_in_features
 from coterie.core.splits import Splitter
-from coterie.study.defaults import table_shares
+from coterie.study.defaults import affordable_folds, table_shares
 from coterie.study.settings import Settings, Task
 from coterie.tables.encoding import MAX_CELLS
 from coterie.tables.loading import Table, load_table
 
 MIN_ROWS, MAX_ROWS = 20, 2_000_000
-_READING = {"header", "drop", "keep", "group", "time", "weight"}
+_READING = {"header", "sheet", "drop", "keep", "group", "time", "weight"}
 
 
 def study_table(settings: Settings) -> Table:
-    data, as_given = settings.data, bool(settings.pool.from_mlflow)
+    """The run's table, unless it is too small or too large for a study."""
+    data = settings.data
+    as_given = bool(settings.pool.from_mlflow)
     options = data.model_dump(include=_READING)
     table = load_table(data.source, data.target, as_given=as_given, **options)
     rows = len(table.labels)
@@ -37,15 +39,18 @@ def task_table(settings: Settings, task: Task) -> Table:
 
 
 def reading_options(settings: Settings, task: Task) -> dict[str, Any]:
-    """Those under `data` are for the run's own table."""
+    """The arguments of `load_table` for a task. The settings' apply to the run's table only."""
     return settings.data.model_dump(
         include=_READING if task.source == settings.data.source else set()
     )
 
 
-def set_sizes(settings: Settings, rows: int) -> dict[str, float]:
+def set_sizes(settings: Settings, table: Table, rows: int) -> dict[str, float]:
+    """How many of the table's usable `rows` each set should get."""
     if (split := settings.data.split) == "auto":
-        return {name: share * rows for name, share in table_shares(settings, rows).items()}
+        n_folds = affordable_folds(*table.features.shape, len(np.unique(table.labels)))
+        shares = table_shares(settings, rows, n_folds)
+        return {name: share * rows for name, share in shares.items()}
     if split.test == "hsf_7":
         raise ValueError("test: hsf_7 needs SD19's images, but the data is a table")
     sizes = split.model_dump(exclude={"test"})

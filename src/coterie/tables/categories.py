@@ -8,7 +8,9 @@ that run forward in time, and keeps every value that it sees, so the sums are ma
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,11 +18,14 @@ import pandas as pd
 from coterie.core import Array
 from coterie.core.splits import Fold
 
-MIN_ROWS_PER_VALUE = 2  # a model never holds a name or code that only one row has
+MIN_ROWS_PER_VALUE = 5  # a rarer value is stored only if such values are shown to predict
 FEW_VALUES = 12  # up to here, one-hot columns say all that there is to say
 
 _TREND_BINS = 20
-_SIGNIFICANT = 2.0  # standard errors
+_PAIRED_COLUMNS = 8  # those with the most values
+_MAX_PAIRS = 4
+_PAIR_SMOOTHING = 1.0
+SIGNIFICANT = 2.5  # standard errors
 
 
 @dataclass
@@ -41,6 +46,11 @@ class Targets:
     weights: Array
     folds: list[Fold]
 
+    @cached_property
+    def centred(self) -> Array:
+        """The indicators, less the rate of each class."""
+        return self.indicators - np.average(self.indicators, axis=0, weights=self.weights)
+
 
 class CategoryTable:
     """Looks up a value's code and its statistics.
@@ -57,16 +67,14 @@ class CategoryTable:
         in the whole table. There are no columns if the values are few.
     """
 
-    def fit(self, values: Any, targets: Targets, min_rows: int = MIN_ROWS_PER_VALUE) -> Self:
-        self.fit_transform(values, targets, min_rows)
-        return self
-
-    def fit_transform(
-        self, values: Any, targets: Targets, min_rows: int = MIN_ROWS_PER_VALUE
-    ) -> tuple[Array, Array]:
+    def fit_transform(self, values: Any, targets: Targets) -> tuple[Array, Array]:
         """The training rows' codes, and their cross-fitted statistics."""
         positions, distinct = pd.factorize(values, use_na_sentinel=False)
         counts = np.bincount(positions)
+        rates = _Rates(positions, targets.centred, targets) if len(counts) > FEW_VALUES else None
+        is_rare = counts[positions] < MIN_ROWS_PER_VALUE
+        rare_rows_predict = rates and is_rare.any() and rates.evidence(is_rare) > SIGNIFICANT
+        min_rows = 1 if rare_rows_predict else MIN_ROWS_PER_VALUE
         kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_rows)]
         code_at = np.zeros(len(distinct), np.int32)
         code_at[kept] = 1 + np.arange(len(kept))
@@ -75,14 +83,12 @@ class CategoryTable:
         self.codes_ = dict(zip(distinct[named].tolist(), code_at[named].tolist(), strict=True))
         self.missing_code_ = int(code_at[missing].sum())
         codes = code_at[positions]
-        if len(distinct) <= FEW_VALUES:
+        if rates is None:
             self.statistics_ = np.zeros((len(kept) + 1, 0), np.float32)
             return codes, self.statistics_[codes]
-        prior = np.average(targets.indicators, axis=0, weights=targets.weights)
-        rates = _Rates(positions, targets.indicators - prior, targets, min_rows)
-        self.statistics_ = np.zeros((len(kept) + 1, 1 + len(prior)), np.float32)
-        self.statistics_[1:] = rates.learned_from(np.arange(len(codes)))[kept]
-        return codes, rates.cross_fitted()
+        known = rates.learned_from(np.arange(len(codes)), min_rows)[kept]
+        self.statistics_ = np.pad(known, ((1, 0), (0, 0)))
+        return codes, rates.cross_fitted(min_rows)
 
     def transform(self, values: Any) -> tuple[Array, Array]:
         """The codes and the statistics of new rows."""
@@ -92,7 +98,7 @@ class CategoryTable:
         return codes, self.statistics_[codes]
 
 
-def acts_as_code(values: Any, targets: Targets, min_rows: int) -> bool:
+def acts_as_code(values: Any, targets: Targets) -> bool:
     """Whether a value tells the class of other rows that have it.
 
     A number must tell more than the numbers around it do: a postcode does, and an age doesn't.
@@ -106,39 +112,72 @@ def acts_as_code(values: Any, targets: Targets, min_rows: int) -> bool:
         n_bins = min(_TREND_BINS, len(distinct) // 4)
         bins[order] = (np.cumsum(counts[order]) - counts[order]) * n_bins // len(positions)
         bins[np.isnan(distinct)] = _TREND_BINS
-    trend = pd.DataFrame(targets.indicators).groupby(bins[positions]).transform("mean")
-    residuals = targets.indicators - trend.to_numpy()
-    predicted = _Rates(positions, residuals, targets, min_rows).cross_fitted()[:, 1:]
-    agreement = targets.weights * (predicted * residuals).sum(axis=1)
-    # Two rows with one value each predict the other, which doubles the variance of the sum.
-    return bool(agreement.sum() > _SIGNIFICANT * np.sqrt(2 * (agreement**2).sum()))
+    residuals = _less_means(targets.centred, bins[positions])
+    return _Rates(positions, residuals, targets).evidence() > SIGNIFICANT
+
+
+def telling_pairs(codes: list[Array], targets: Targets) -> list[tuple[int, int]]:
+    """The pairs of columns whose values tell more together than apart, such as day and month."""
+    by_size = sorted(range(len(codes)), key=lambda at: -codes[at].max())
+    evidence = {}
+    for first, second in combinations(by_size[:_PAIRED_COLUMNS], 2):
+        positions, distinct = pd.factorize(pair_keys(codes[first], codes[second]))
+        if max(FEW_VALUES, 1.2 * codes[first].max()) < len(distinct) < 0.97 * len(positions):
+            residuals = targets.centred
+            for column in (first, second, first):
+                residuals = _less_means(residuals, codes[column], _PAIR_SMOOTHING)
+            evidence[first, second] = _Rates(positions, residuals, targets).evidence()
+    strongest = sorted(evidence, key=evidence.__getitem__, reverse=True)[:_MAX_PAIRS]
+    return [pair for pair in strongest if evidence[pair] > SIGNIFICANT]
+
+
+def evidence_of(predicted: Array, residuals: Array) -> float:
+    """How well cross-fitted predictions agree with residuals, in standard errors above chance."""
+    agreement = (predicted * residuals).sum(axis=1)
+    # Two rows that are alike each predict the other, which doubles the variance of the sum.
+    return float(agreement.sum() / np.sqrt(2 * (agreement**2).sum() + 1e-12))
+
+
+def pair_keys(first: Array, second: Array) -> Array:
+    """One exact float for each pair of codes."""
+    return first.astype(float) * 2**26 + second
+
+
+def _less_means(residuals: Array, codes: Array, smoothing: float = 1e-9) -> Array:
+    """What the mean of each code's rows leaves unexplained."""
+    sums = np.column_stack([np.bincount(codes, column) for column in residuals.T])
+    return residuals - (sums / (np.bincount(codes)[:, None] + smoothing))[codes]
 
 
 class _Rates:
     """The mean residual of each value, shrunk toward 0 where the value has few rows."""
 
-    def __init__(self, positions: Array, residuals: Array, targets: Targets, min_rows: int) -> None:
+    def __init__(self, positions: Array, residuals: Array, targets: Targets) -> None:
         self.positions = positions
         self.n_values = positions.max() + 1
         self.weights = targets.weights
         self.weighted = (residuals * targets.weights[:, None]).T.copy()
         self.folds = targets.folds
-        self.min_rows = min_rows
         self.smoothing = self._smoothing(variance=(self.weighted * residuals.T).mean(axis=1).sum())
 
-    def learned_from(self, rows: Array) -> Array:
+    def learned_from(self, rows: Array, min_rows: int) -> Array:
         """For each value: log(1 + its rows, scaled to the whole table), and its mean residuals."""
         counts, weights, sums = self._totals(rows)
         scaled = counts * len(self.positions) / max(len(rows), 1)
         statistics = np.column_stack([np.log1p(scaled), (sums / (weights + self.smoothing)).T])
-        statistics[counts < self.min_rows] = 0
+        statistics[counts < min_rows] = 0
         return statistics.astype(np.float32)
 
-    def cross_fitted(self) -> Array:
+    def cross_fitted(self, min_rows: int) -> Array:
+        """The same for each row's value, learned from the rows of the other folds."""
         statistics = np.zeros((len(self.positions), 1 + len(self.weighted)), np.float32)
         for learned, encoded in self.folds:
-            statistics[encoded] = self.learned_from(learned)[self.positions[encoded]]
+            statistics[encoded] = self.learned_from(learned, min_rows)[self.positions[encoded]]
         return statistics
+
+    def evidence(self, rows: Any = slice(None)) -> float:
+        """How well other rows predict the residuals of these."""
+        return evidence_of(self.cross_fitted(1)[rows, 1:], self.weighted.T[rows])
 
     def _totals(self, rows: Array) -> tuple[Array, Array, Array]:
         """Each value's number of rows, their weight, and their weighted residuals by class."""

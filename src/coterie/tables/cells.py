@@ -5,7 +5,7 @@ Each reader takes a single cell, so a row never depends on the rows around it.
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -142,9 +142,11 @@ def _timestamp(date: datetime) -> float:
 
 
 def frame_of(rows: Any) -> pd.DataFrame:
-    """A pandas, polars or Arrow table, or an array, as a pandas table."""
+    """A pandas, polars or Arrow table, or an array, as a pandas table. A dict of cells is a row."""
     if isinstance(rows, pd.DataFrame):
         return rows
+    if isinstance(rows, Mapping) and not any(map(pd.api.types.is_list_like, rows.values())):
+        return pd.DataFrame([rows])
     return rows.to_pandas() if hasattr(rows, "to_pandas") else pd.DataFrame(rows)
 
 

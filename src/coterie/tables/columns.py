@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from coterie.tables.cells import MISSING, each, number_of, spelling_key, text_of
 #   category      "values", the known spellings by their key. With "open", new values are usual.
 #   mixed         "decimal", the mark of those cells that are numbers
 #   text          nothing. With "categories", it is passed on as a pandas Categorical.
+# "spellings" lists common cells that are not written as they are read, for an exported model.
 Column = dict[str, Any]
 
 TEXT_KINDS = ("category", "mixed", "text")  # read as text; the other kinds are read as floats
@@ -35,6 +37,7 @@ MAX_NUMBER = 1e38  # trees compute in single precision
 
 _NOUNS = {"date": "dates", "quantity": "numbers with a known unit"}
 _MERGES_SHOWN = 2
+_MAX_SPELLINGS = 1_000
 
 
 def number_column(name: str, decimal: str = ".") -> Column:
@@ -252,6 +255,28 @@ def find_categories(
     if len(merges) > _MERGES_SHOWN:
         merges[1:] = [f"the spellings of {len(merges) - 1:,} more values"]
     return how, [f"merged {' and '.join(merges)}"] if merges else []
+
+
+def with_spellings(how: Column, column: pd.Series, min_rows: int) -> Column:
+    """`how`, with the commonest of the column's cells that reading changes, such as "$1,200"."""
+    is_plain = how.get("decimal") == "." and plain_numbers(column) is not None
+    if is_plain or column.dtype.kind != "O" or how["kind"] in ("date", "text"):
+        return how
+    sizes = column.value_counts()
+    common = sizes.index[sizes >= min_rows].tolist()
+    texts = [cell for cell in common if isinstance(cell, str) and cell not in MISSING]
+    changed = (cell for cell in texts if _is_respelt(how, cell))
+    spellings = list(islice(changed, _MAX_SPELLINGS))
+    return how | {"spellings": spellings} if spellings or how["kind"] != "category" else how
+
+
+def _is_respelt(how: Column, cell: str) -> bool:
+    if how["kind"] == "category":
+        return read_cell(how, cell) != cell
+    try:
+        return float(cell) != number_of(cell, how["decimal"] + ".,")
+    except ValueError:
+        return True
 
 
 def _are_one_word(spellings: list[str]) -> bool:

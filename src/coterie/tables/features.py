@@ -14,7 +14,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from coterie.core import Array
 from coterie.core.splits import Fold, folds
-from coterie.tables.categories import MIN_ROWS_PER_VALUE, CategoryTable, Targets, acts_as_code
+from coterie.tables.categories import (
+    CategoryTable,
+    Targets,
+    acts_as_code,
+    evidence_of,
+    pair_keys,
+    telling_pairs,
+)
 from coterie.tables.cells import each, leading_number
 from coterie.tables.columns import TEXT_KINDS
 from coterie.tables.text import TextScorer
@@ -26,6 +33,7 @@ _PERIOD_STARTS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)  # as shares 
 _MAX_RATE_CLASSES = 10
 _MAX_TEXT_CLASSES = 100
 _MAX_PAIRED_DATES = 5
+_TEXT_EVIDENCE = 1.5  # standard errors; the words of a text that tells less are not stored
 
 
 def _days_since_march(seconds: Array) -> Array:
@@ -81,8 +89,10 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         The pairs of dates whose distance in days is a feature.
     categories_ : list of (column, part, CategoryTable)
         What is looked up value by value. Each gives a code, and then its statistics.
+    pairs_ : list of (int, int, CategoryTable)
+        Pairs of `categories_`, by position, that are looked up together. Each gives statistics.
     texts_ : list of (column, TextScorer)
-        The columns of free text. Each gives a score for each class.
+        The columns of free text whose words tell something. Each gives a score for each class.
     """
 
     def __init__(self, kinds: dict[str, str], random_state: int = 0) -> None:
@@ -140,32 +150,50 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
             self.numbers_ += [(name, part) for part in numbers]
             for part in [*categories, *candidates]:
                 values = self._part(X, name, part)
-                min_rows = 1 if kind == "date" else MIN_ROWS_PER_VALUE
-                if part in categories or acts_as_code(values, targets, min_rows):
+                if part in categories or acts_as_code(values, targets):
                     table = CategoryTable()
-                    looked_up.append(table.fit_transform(values, targets, min_rows))
+                    looked_up.append(table.fit_transform(values, targets))
                     self.categories_.append((name, part, table))
             if kind == "text":
                 scorer = TextScorer()
                 every_class = Targets(_indicators(y, _MAX_TEXT_CLASSES), weights, inner)
-                scores.append(scorer.fit_transform(X[name], every_class, rng))
-                self.texts_.append((name, scorer))
-        return self._features(X, looked_up, scores)
+                by_class = scorer.fit_transform(X[name], every_class, rng)
+                if (
+                    evidence_of(by_class - by_class.mean(axis=0), every_class.centred)
+                    > _TEXT_EVIDENCE
+                ):
+                    scores.append(by_class)
+                    self.texts_.append((name, scorer))
+        codes = [column for column, _ in looked_up]
+        self.pairs_ = [(*pair, CategoryTable()) for pair in telling_pairs(codes, targets)]
+        paired = [
+            table.fit_transform(pair_keys(codes[first], codes[second]), targets)[1]
+            for first, second, table in self.pairs_
+        ]
+        return self._features(X, looked_up, paired, scores)
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         """The features of new rows."""
         looked_up = [
             table.transform(self._part(X, name, part)) for name, part, table in self.categories_
         ]
+        paired = [
+            table.transform(pair_keys(looked_up[first][0], looked_up[second][0]))[1]
+            for first, second, table in self.pairs_
+        ]
         scores = [scorer.transform(X[name]) for name, scorer in self.texts_]
-        return self._features(X, looked_up, scores)
+        return self._features(X, looked_up, paired, scores)
 
     def _part(self, X: pd.DataFrame, name: str, part: str = "value") -> Any:
         is_text = self.kinds[name] in TEXT_KINDS
         return PARTS[part](X[name] if is_text else X[name].to_numpy(float))
 
     def _features(
-        self, X: pd.DataFrame, looked_up: list[tuple[Array, Array]], scores: list[Array]
+        self,
+        X: pd.DataFrame,
+        looked_up: list[tuple[Array, Array]],
+        paired: list[Array],
+        scores: list[Array],
     ) -> pd.DataFrame:
         features = {}
         for name, part in self.numbers_:
@@ -177,6 +205,9 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
             features[f"code of {part} of {name}"] = codes
             for at, column in enumerate(statistics.T):
                 features[f"statistic {at} of {part} of {name}"] = column
+        for (first, second, _), statistics in zip(self.pairs_, paired, strict=True):
+            for at, column in enumerate(statistics.T):
+                features[f"statistic {at} of pair {first}, {second}"] = column
         for (name, _), by_class in zip(self.texts_, scores, strict=True):
             for at, column in enumerate(by_class.T):
                 features[f"score {at} of {name}"] = column

@@ -13,8 +13,9 @@ import pandas as pd
 from coterie.core import Array
 from coterie.core.sources import SCIKIT_LEARN_TABLES, locate
 from coterie.tables import kinds
+from coterie.tables.categories import MIN_ROWS_PER_VALUE
 from coterie.tables.cells import number_of, written
-from coterie.tables.columns import find_numbers, read_column
+from coterie.tables.columns import find_numbers, read_column, with_spellings
 from coterie.tables.files import read_cells
 from coterie.tables.headers import find_column
 from coterie.tables.kinds import MANY_VALUES, Reading, sample_of
@@ -62,6 +63,10 @@ class Table:
     times: Array | None = None
     weights: Array | None = None
     uses: tuple[ColumnUse, ...] = ()  # one for each of `columns`
+
+    def named(self, role: str) -> str | None:
+        """The name of the column that is the "group", the "time" or the "weight"."""
+        return next((use.name for use in self.uses if use.use == role), None)
 
 
 def load_table(
@@ -140,7 +145,7 @@ def load_table(
         described = "; ".join(describe_columns(uses))
         raise ValueError(f"{source} has no usable column beside the target. {described}")
     features = pd.DataFrame({name: reading.values for name, reading in used.items()}, copy=False)
-    described_features = with_examples([reading.how for reading in used.values()], features)
+    hows = [with_spellings(used[name].how, cells[name], MIN_ROWS_PER_VALUE) for name in used]
     return Table(
         features,
         labels,
@@ -148,7 +153,7 @@ def load_table(
         target,
         notes,
         [] if group or time else split_hints(readings, labels),
-        TableSchema(columns, target, described_features, cells.attrs["header"]),
+        TableSchema(columns, target, with_examples(hows, features), cells.attrs["header"]),
         read_groups(cells[group], notes) if group else None,
         read_times(cells[time], notes) if time else None,
         read_weights(cells, weight) if weight else None,

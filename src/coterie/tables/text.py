@@ -18,10 +18,11 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from coterie.core import Array
-from coterie.tables.categories import MIN_ROWS_PER_VALUE, Targets
+from coterie.tables.categories import Targets
 
 MAX_CHARACTERS = 4_000  # of a cell; the rest is not read
 MAX_TERMS = 50_000
+MIN_ROWS_PER_TERM = 2
 
 # Each of these is a word by itself: a symbol, or a character of a script that has no spaces.
 _SINGLE_CHARACTER = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"
@@ -49,7 +50,7 @@ class TextScorer:
         counts, terms = _term_counts(texts[sampled])
         rows_with_term = np.bincount(counts.indices, minlength=len(terms))
         kept = np.argsort(-rows_with_term, kind="stable")[:MAX_TERMS]
-        kept = kept[rows_with_term[kept] >= MIN_ROWS_PER_VALUE]
+        kept = kept[rows_with_term[kept] >= MIN_ROWS_PER_TERM]
         self.terms_ = {term: at for at, term in enumerate(terms.take(kept).to_pylist())}
         scores = np.zeros(targets.indicators.shape, np.float32)
         if not self.terms_:
