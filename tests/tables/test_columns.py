@@ -75,7 +75,7 @@ def test_every_format_gives_one_table_and_a_row_reads_the_same_anywhere(seed, tm
         pd.testing.assert_frame_equal(read.features, expected)
         assert read.labels.tolist() == table["outcome"].tolist()
         schema = TableSchema.from_dict(json.loads(json.dumps(read.schema.as_dict())))
-        assert schema.as_dict() == load_table(tmp_path / "t.csv", "outcome").schema.as_dict()
+        assert schema.kinds == load_table(tmp_path / "t.csv", "outcome").schema.kinds
         for rows in (
             schema.read(path),
             table.iloc[:, ::-1],

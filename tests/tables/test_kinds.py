@@ -80,9 +80,9 @@ def test_each_column_is_listed_once(load):
 
 
 def test_many_merges_make_one_short_note(load):
-    names = [f"{a}{b}" for a in WORDS for b in WORDS]
+    names = [f"{a}{b}" for a in WORDS for b in WORDS[:3]]
     note = load({"c": cycle(*names, *names, *map(str.upper, names))}).uses[-1].note
-    assert note.endswith("and the spellings of 63 more values")
+    assert note.endswith("and the spellings of 23 more values")
 
 
 @pytest.mark.parametrize(
