@@ -265,7 +265,12 @@ def test_free_text_is_predicted_but_not_exported(tmp_path):
     rng = np.random.default_rng(0)
     words = rng.choice([f"word{number}" for number in range(60)], (400, 9))
     X = pd.DataFrame({"note": [" ".join(row) for row in words], "size": rng.normal(size=400)})
-    run_study(X.assign(y=np.isin(words, ["word1", "word2", "word3"]).any(axis=1)), tmp_path)
+    run_study(
+        X.assign(
+            y=np.isin(words, ["word1", "word2", "word3"]).any(axis=1) ^ (rng.random(400) < 0.1)
+        ),
+        tmp_path,
+    )
     model = load_model(tmp_path / "out/model.skops")
     assert not model[-1].members_.not_compiled
     np.testing.assert_allclose(model.predict_proba(X.iloc[0].to_dict()), model.predict_proba(X)[:1])

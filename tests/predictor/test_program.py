@@ -52,6 +52,13 @@ def test_each_row_leaves_at_the_first_stage_that_settles_it():
     np.testing.assert_array_equal(Program.of(stages, range(2))(X), expected)
 
 
+@pytest.mark.parametrize("name", ["lightgbm", "one-hot-rare"])
+def test_a_batch_that_is_read_in_parts_keeps_its_order(name):
+    model, X = zoo.fitted(name, 2)
+    program, rows = zoo.compiled(model, X), np.random.default_rng(0).integers(600, size=450_000)
+    np.testing.assert_array_equal(program(X.take(rows, axis=0)), program(X)[rows])
+
+
 def test_threads_share_a_program():
     model, X = zoo.fitted("forest", 3)
     program = zoo.compiled(model, X)

@@ -17,7 +17,7 @@ from coterie.predictor.kernel import BLOCK_ROWS, LAYER_OUTPUTS, WALKS, Instructi
 from coterie.predictor.layout import Layout
 
 _ROWS_PER_THREAD = 4 * BLOCK_ROWS
-_CELLS_AT_ONCE = 2**24  # of the matrix that is read from users' rows
+_CELLS_AT_ONCE = 2**21  # of the matrix that is read from users' rows
 _TRUTHS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.NOT_EQUAL)
 
 Value = int | str  # one column: the number of a step's result, or a constant in hexadecimal
@@ -70,19 +70,22 @@ class Program:
         shape = getattr(X, "shape", None)
         if not shape or shape[0] * self.inputs.width <= _CELLS_AT_ONCE:
             return self.run(self.inputs.matrix(X), first, width)
-        rows, size = getattr(X, "iloc", X), max(_CELLS_AT_ONCE // self.inputs.width, 1)
-        starts = range(0, shape[0], size)
-        return np.vstack(
-            [self.run(self.inputs.matrix(rows[at : at + size]), first, width) for at in starts]
+        out, size = (
+            np.empty((shape[0], width or self.width)),
+            _CELLS_AT_ONCE // self.inputs.width + 1,
         )
+
+        def read_and_fill(rows: slice) -> None:
+            for start in range(rows.start, rows.stop, size):
+                part = slice(start, min(start + size, rows.stop))
+                self._fill(out[part], self.inputs.matrix(getattr(X, "iloc", X)[part]), first)
+
+        in_threads(read_and_fill, len(out), grain=BLOCK_ROWS)
+        return out
 
     def run(self, matrix: Array, first: int = 0, width: int = 0) -> Array:
         """The same for what `inputs.matrix` has made of the rows."""
-        n_rows, n_columns = matrix.shape
-        width = width or self.width
-        if n_columns != self.inputs.width or not 0 <= first <= self.width - width:
-            raise ValueError("the arrays don't fit the program")
-        out = np.empty((n_rows, width))
+        out = np.empty((n_rows := len(matrix), width or self.width))
         if n_rows < 2 * _ROWS_PER_THREAD:
             self._fill(out, matrix, first)
         else:
@@ -94,6 +97,9 @@ class Program:
         return out
 
     def _fill(self, out: Array, matrix: Array, first: int) -> None:
+        n_rows, width = out.shape
+        if matrix.shape != (n_rows, self.inputs.width) or not 0 <= first <= self.width - width:
+            raise ValueError("the arrays don't fit the program")
         try:
             workspace = self._spare.pop()
         except IndexError:
@@ -321,7 +327,7 @@ class _Code:
             n_trees=len(layout.trees),
             n_binned=len(layout.binned),
             n_outputs=len(outputs),
-            width=layout.values.shape[1],
+            width=len(layout.values.T),
             outputs=self._place(outputs),
             binned=self._place(slots[layout.binned]),
             **{name: self._place(getattr(layout, name), None) for name in names},

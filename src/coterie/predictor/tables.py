@@ -22,6 +22,7 @@ from coterie.predictor.expressions import (
     require,
 )
 from coterie.predictor.inputs import CategoryReader, Notation, Reader, Spellings, is_missing
+from coterie.tables.categories import pair_keys
 from coterie.tables.cells import MISSING, leading_number
 from coterie.tables.columns import MAX_NUMBER, TEXT_KINDS, Column, read_cell, read_column
 from coterie.tables.features import DAY, PARTS
@@ -103,23 +104,26 @@ class LeadingNumberReader(Reader):
 
 @dataclass(frozen=True)
 class TextReader(Reader):
-    """Reads free text as its length, and as the scores that a `TextScorer` gives it."""
+    """Reads free text as the scores that a `TextScorer` gives it, or without one as its length."""
 
-    scorer: Any
+    scorer: Any = None
 
     is_plain = False
 
     @property
     def width(self) -> int:
-        return 1 + self.scorer.coefficients_.shape[1]
+        return 1 if self.scorer is None else self.scorer.coefficients_.shape[1]
 
-    def read_cell(self, cell: Any) -> list[float]:
-        return self.read_column(pd.Series([None if is_missing(cell) else cell], dtype="str"))[
-            0
-        ].tolist()
+    def read_cell(self, cell: Any) -> Any:
+        if self.scorer is None:
+            return np.nan if is_missing(cell) else len(str(cell))
+        return self.read_column(pd.Series([cell], dtype="str"))[0].tolist()
 
     def read_column(self, cells: pd.Series) -> Array:
-        return np.column_stack([PARTS["length"](cells), self.scorer.transform(cells)])
+        if self.scorer is None:
+            return PARTS["length"](cells)
+        scores = self.scorer.transform(cells)
+        return scores if self.width > 1 else scores[:, 0]
 
     def spellings(self) -> Spellings:
         raise NotCompilable(
@@ -143,13 +147,10 @@ def table_schema(schema: Any, x: Expression) -> Expression:
 
 def feature_encoder(encoder: Any, x: Expression) -> Expression:
     columns = dict(zip(encoder.kinds, x.columns(), strict=True))
-    texts = {
-        name: read_with(TextReader(name, scorer), columns[name]) for name, scorer in encoder.texts_
-    }
 
     def part_of(name: str, part: str) -> Any:
         if part == "length":
-            return texts[name][:, 0]
+            return read_with(TextReader(name), columns[name])
         if part == "leading number":
             return read_with(LeadingNumberReader(name), columns[name])
         return PARTS[part](columns[name])
@@ -157,16 +158,25 @@ def feature_encoder(encoder: Any, x: Expression) -> Expression:
     features = [part_of(*named).astype(np.float32) for named in encoder.numbers_]
     for first, second in encoder.spans_:
         features.append(((columns[second] - columns[first]) / DAY).astype(np.float32))
+    codes = []
     for name, part, table in encoder.categories_:
         if part == "value" and encoder.kinds[name] in TEXT_KINDS:
             positions = read_with(CategoryReader(name, tuple(table.codes_)), columns[name])
         else:
             positions = codes_among(list(table.codes_), part_of(name, part))
-        rows = np.column_stack([np.arange(len(table.statistics_)), table.statistics_])
-        features.append(
-            lookup(positions, rows[[*table.codes_.values()]], rows[0], rows[table.missing_code_])
-        )
-    return hstack([*features, *(text[:, 1:] for text in texts.values())])
+        features.append(_code_and_statistics(table, positions))
+        codes.append(features[-1][:, 0])
+    for first, second, table in encoder.pairs_:
+        positions = codes_among(list(table.codes_), pair_keys(codes[first], codes[second]))
+        features.append(_code_and_statistics(table, positions)[:, 1:])
+    scores = [read_with(TextReader(name, scorer), columns[name]) for name, scorer in encoder.texts_]
+    return hstack([*features, *scores])
+
+
+def _code_and_statistics(table: Any, positions: Expression) -> Expression:
+    """Of a `CategoryTable`, for a value's position among those that it knows."""
+    rows = np.column_stack([np.arange(len(table.statistics_)), table.statistics_])
+    return lookup(positions, rows[[*table.codes_.values()]], rows[0], rows[table.missing_code_])
 
 
 def member_inputs(inputs: Any, x: Expression) -> Expression:
