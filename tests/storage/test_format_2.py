@@ -63,7 +63,7 @@ def released_score(folder):
 
 def method_scores(comparison):
     """The first run's score of each method, from lines such as "blend  0.9080 → 0.9146"."""
-    return dict(re.findall(r"(?m)^\s*(\w+)\s+([\d.]+%?) →", comparison))
+    return dict(re.findall(r"(?m)^\s*(\w+)(?: \(shipped\))?\s+([\d.]+%?) →", comparison))
 
 
 @pytest.mark.filterwarnings("ignore:the model holds types")
@@ -190,7 +190,7 @@ def test_a_repository_runs_again_and_compares_with_its_commit(repository):
     sh("dvc repro", repository)
     compared = coterie("compare main workspace", repository)
     assert "left out" not in compared
-    assert released_score(repository) in headline_scores(compared.out)
+    assert released_score(repository) in compared.out
 
 
 def test_an_old_selector_takes_the_new_parameters(tmp_path):

@@ -50,10 +50,13 @@ def compare(
     if html:
         require_not_input(html, [first, second, on], "--html")
     with _opened_side(first, trust or []) as before, _opened_side(second, trust or []) as after:
+        if before.name == after.name:  # a branch, and the workspace on it
+            before.name, after.name = first, second
         if on:
             verdict = on_new_rows([before, after], DataFile(on, target, header, sheet))
         elif before.results and after.results:
             verdict = on_test_rows(before.results, after.results)
+            verdict.names = [before.name, after.name]
         else:
             raise ValueError("a model file holds no test rows; name new rows with --on DATA")
         comparison = Comparison([before, after], verdict, is_on_test_rows=on is None)

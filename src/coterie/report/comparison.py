@@ -49,9 +49,10 @@ class Comparison:
         if metric := verdict.metric:
             columns[metric.title] = [metric.format(score.value) for score in verdict.scores]
             columns["change, 95% interval"] = ["", with_interval(verdict.change, metric)]
-        ensembles = [run.model["ensemble"] for run in self.runs if _has_model(run)]
-        if len(ensembles) == len(self.sides):
-            columns["members"] = [str(ensemble["cardinality"]) for ensemble in ensembles]
+        if self.runs and all(map(_has_model, self.runs)):
+            if not metric:
+                columns["on its own test rows"] = [*map(_stored_score, self.runs)]
+            columns["members"] = [str(run.model["ensemble"]["cardinality"]) for run in self.runs]
         columns["latency"] = [_latency(side) for side in self.sides]
         rows = [list(row) for row in zip(*columns.values(), strict=True)]
         return Table("Latency is for one row, timed just now on this machine.", [*columns], rows)
@@ -151,6 +152,11 @@ class Comparison:
 
 def _has_model(run: Results) -> bool:
     return "ship" not in run.unusable
+
+
+def _stored_score(run: Results) -> str:
+    metric = METRICS[run.model["metric"]]
+    return f"{metric.format(run.model[f'test_{metric.name}'])} {metric.title}"
 
 
 def _latency(side: SavedModel) -> str:

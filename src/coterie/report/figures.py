@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from coterie.core import Array
-from coterie.core.metrics import METRICS
+from coterie.core.metrics import METRICS, Metric
 from coterie.report.answer import Answer
 from coterie.report.drawing import (
     BLUE,
@@ -158,10 +158,10 @@ def fronts(runs: list[Results]) -> Figure:
         for run, colour, line in zip(runs, (BLUE, GREEN), ("-", "--"), strict=False):
             search = run.searches[name]
             front, chosen = search.front(), search.outcomes[search.best]
-            scores = scale * metric.score_of(front["validation_loss"])
+            scores = scale * _validation_score(front, metric)
             axes.plot(front["cardinality"], scores, "o", markersize=2.5, ls=line, color=colour)
             star = CHOSEN if len(runs) == 1 else CHOSEN | {"color": colour, "mec": "k", "mew": 0.5}
-            score = scale * metric.score_of(chosen["validation_loss"])
+            score = scale * _validation_score(chosen, metric)
             axes.plot(chosen["cardinality"], score, **star)
         log_axis(axes, steps=(1, 3))
     labels = [wrapped(run.name, 20) for run in runs] if len(runs) > 1 else ["candidates", "chosen"]
@@ -169,3 +169,10 @@ def fronts(runs: list[Results]) -> Figure:
     figure.supxlabel("members", fontsize="medium")
     figure.supylabel(f"validation {title}", fontsize="medium")
     return figure
+
+
+def _validation_score(measures: Any, metric: Metric) -> Any:
+    """The short study has no validation set, and so only a cross-validated loss."""
+    if (name := f"validation_{metric.name}") in measures:
+        return measures[name]
+    return metric.score_of(measures["validation_loss"])

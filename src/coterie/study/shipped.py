@@ -18,10 +18,13 @@ from coterie.serving.drift import Share, shares_p_value, summarise_columns
 from coterie.serving.rows import example_rows, first_step, takes_cells, takes_images
 from coterie.storage.model_file import load_model
 from coterie.study.artifacts import catalogue
+from coterie.study.artifacts.formats import NPZ, Artifact
 from coterie.study.artifacts.results import Results
 from coterie.study.scoring import ScoredRows
 from coterie.study.settings import Settings
 
+SPLITS = Artifact(f"{catalogue.DATASET.path}/splits.npz", NPZ)
+_FEATURES = f"{catalogue.DATASET.path}/features.parquet"
 _RECORD_KEYS = ("metric", "positive", "score", "interval", "target", "group", "weight", "columns")
 _CHECKED_ROWS = 20_000
 
@@ -135,15 +138,25 @@ class SavedModel:
         """
         if self.results is None or not takes_cells(self.model):
             return None
-        data = self.results.read(catalogue.DATASET)
-        seen = _hashes(data.features)
+        rows = self.model[0].transform(rows.iloc[:: len(rows) // _CHECKED_ROWS + 1])
+        columns = _identifying_columns(rows)
+        seen = _hashes(pd.read_parquet(self.results.fetch(_FEATURES), columns=columns))
         if not self.results.model.get("refitted"):
-            seen = seen.drop(seen.index[data.splits["test"]])
-        rows = rows.iloc[:: len(rows) // _CHECKED_ROWS + 1]
-        found = Share(_hashes(self.model[0].transform(rows)).isin(seen).mean(), len(rows))
+            seen = seen.drop(seen.index[self.results.read(SPLITS)["test"]])
+        found = Share(_hashes(rows[columns]).isin(seen).mean(), len(rows))
         natural = Share(seen.duplicated(keep=False).mean(), len(seen))
         is_beyond = found.value > natural.value + 0.01 and shares_p_value(natural, found) < 0.001
         return found.value if is_beyond else 0.0
+
+
+def _identifying_columns(rows: pd.DataFrame) -> list[str]:
+    """As few columns as tell rows apart, since a large training table is slow to read whole."""
+    chances_of_a_tie = {
+        str(name): (column.value_counts(normalize=True, dropna=False) ** 2).sum()
+        for name, column in rows[:1000].items()
+    }
+    chances = pd.Series(chances_of_a_tie).sort_values(kind="stable")
+    return list(chances.index[chances.cumprod().shift(fill_value=1) > 1e-15])
 
 
 def _hashes(features: pd.DataFrame) -> pd.Series:
