@@ -48,7 +48,7 @@ def reading_options(settings: Settings, task: Task) -> dict[str, Any]:
 def set_sizes(settings: Settings, table: Table, rows: int) -> dict[str, float]:
     """How many of the table's usable `rows` each set should get."""
     if (split := settings.data.split) == "auto":
-        n_folds = affordable_folds(*table.features.shape, len(np.unique(table.labels)))
+        n_folds = affordable_folds(rows, len(table.schema.features), len(np.unique(table.labels)))
         shares = table_shares(settings, rows, n_folds)
         return {name: share * rows for name, share in shares.items()}
     if split.test == "hsf_7":

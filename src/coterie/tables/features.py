@@ -205,9 +205,9 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
             features[f"code of {part} of {name}"] = codes
             for at, column in enumerate(statistics.T):
                 features[f"statistic {at} of {part} of {name}"] = column
-        for (first, second, _), statistics in zip(self.pairs_, paired, strict=True):
+        for (left, right, _), statistics in zip(self.pairs_, paired, strict=True):
             for at, column in enumerate(statistics.T):
-                features[f"statistic {at} of pair {first}, {second}"] = column
+                features[f"statistic {at} of pair {left}, {right}"] = column
         for (name, _), by_class in zip(self.texts_, scores, strict=True):
             for at, column in enumerate(by_class.T):
                 features[f"score {at} of {name}"] = column

@@ -52,7 +52,7 @@ class MemberInputs(TransformerMixin, BaseEstimator):
         is_code = np.array([column.dtype.kind == "i" for column in columns])
         self.numbers_, self.codes_ = np.flatnonzero(~is_code), np.flatnonzero(is_code)
         self.widths_ = self._widths([columns[at] for at in self.codes_])
-        scaled = [] if self.ranks is None else self.numbers_
+        scaled = self.numbers_[:0] if self.ranks is None else self.numbers_
         maps = [_scale(columns[at], self.ranks or 0) for at in scaled]
         self.knots_ = [knots for knots, _ in maps]
         self.levels_ = [levels for _, levels in maps]

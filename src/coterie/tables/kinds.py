@@ -21,7 +21,10 @@ from coterie.tables.columns import MAX_NUMBER, Column, find_categories, read_col
 
 MANY_VALUES = 32
 
-_TIME_NAME = re.compile(r"(?i)(.*[\W_])?(date|time|datetime|timestamp|ts|at|created)([\W_].*)?")
+_TIME_NAME = re.compile(
+    r"(?i:(.*[\W_])?(date|time|datetime|timestamp|ts|at|created|updated|joined|born|dob|since)"
+    r"([\W_].*)?)|.*[a-z](Date|Time|At)"
+)
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?( ?[AaPp][Mm])?"
 _DATE = re.compile(
