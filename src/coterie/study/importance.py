@@ -14,6 +14,8 @@ Answering = Callable[[pd.DataFrame], tuple[Array, Array]]
 # The work is limited in rows, not in seconds, so that a run can be repeated exactly.
 _PREDICTIONS_PER_TEST_ROW = 5
 _LEAST_PREDICTIONS = 6_000
+_WIDE_TABLE = 100  # columns; up to so many, every one is measured
+_MOST_SHUFFLES = 5
 _LEAST_SAMPLE, _LARGEST_SAMPLE = 200, 10_000  # rows predicted for one column
 _SCREENING_BLOCKS = 64
 _BATCH_CELLS = 4_000_000
@@ -53,12 +55,16 @@ def column_importance(
     rng = np.random.default_rng(0)
     weights = np.ones(len(rows)) if weights is None else weights
     budget = max(_LEAST_PREDICTIONS, _PREDICTIONS_PER_TEST_ROW * len(rows))
+    if rows.shape[1] <= _WIDE_TABLE:
+        budget = max(budget, _LEAST_SAMPLE * rows.shape[1])
     most_columns = budget // min(len(rows), _LEAST_SAMPLE)
     columns = _most_influential(answer, rows, most_columns, budget, rng)
 
     size = min(budget // len(columns), _LARGEST_SAMPLE)
     sample, represented = _balanced_sample(truth, size, rng)
-    repeats = max(1, size // len(sample))  # few rows are shuffled several times
+    repeats = min(
+        max(1, size // len(sample)), _MOST_SHUFFLES
+    )  # few rows are shuffled several times
     weights = np.tile(weights[sample] * represented, repeats)
     sample = np.tile(sample, repeats)
     blocks = [[], *([column] for column in columns)]
