@@ -18,9 +18,9 @@ def test_the_guide(tmp_path):
     (tmp_path / "blocks.json").write_text(json.dumps(blocks))
     (tmp_path / "example.py").write_text(RUNNER)
     printed = sh("python example.py", tmp_path)
-    assert "test log loss on wine" in printed
+    assert "The model of main is better" in printed
     assert "Chosen: " in printed
-    assert (tmp_path / "predicted.csv").read_text().startswith("label,")
+    assert (tmp_path / "predicted.csv").read_text().startswith("customer_id,label,")
     assert len((tmp_path / "submission.csv").read_text().splitlines()) == 498
     scores = [float(score) for score in re.findall(r"accuracy: (\d\S+)", printed)]
     assert len(scores) == 5
@@ -29,7 +29,7 @@ def test_the_guide(tmp_path):
 
 def test_the_readme(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    (code,) = (own for own in blocks if "load_digits" in own)
+    (code,) = (block for block in blocks if "load_digits" in block)
     (tmp_path / "example.py").write_text(code)
     members, accuracy = sh("python example.py", tmp_path).split()
     assert int(members) <= 10
@@ -42,4 +42,4 @@ def test_links_lead_somewhere():
             path = page.parent / target if target else page
             assert path.exists(), f"{page.name}: {target}"
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M) if anchor else []
-            assert not anchor or anchor in [own.lower().replace(" ", "-") for own in headings]
+            assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
