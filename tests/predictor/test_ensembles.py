@@ -15,14 +15,28 @@ import pytest
 from helpers import coterie, run_study
 from predictor import zoo
 from predictor.test_onnx import run
+from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from coterie import EnsembleSelector, FusionClassifier, export_onnx, load_model, save_model
+from coterie import (
+    EnsembleSelector,
+    FusionClassifier,
+    RandomSubspacePool,
+    export_onnx,
+    load_model,
+    save_model,
+)
 from coterie.members.members import Members
+from coterie.models.catalogue import MODELS, make_model
+from coterie.models.imported import for_table
+from coterie.models.portfolio import behind_dense_inputs, portfolio
 from coterie.selection.combiners import mean
+from coterie.storage.packing import pack
+from coterie.tables.features import FeatureEncoder
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -152,8 +166,6 @@ numpy.save("answers.npy", model.predict_proba(pandas.read_pickle("X.pickle")))""
 
 
 def test_a_saved_model_holds_nothing_of_scikit_learn():
-    from coterie.storage.packing import pack
-
     model = EnsembleSelector(pool_of(NAMES, 2)).fit(*zoo.table(5, 2))
     assert not [name for name in pack(model).names if name.startswith("sklearn")]
 
@@ -245,6 +257,7 @@ def test_a_studys_model_reads_cells_as_its_schema_does(study):
 def test_an_exported_study_runs_without_coterie(study):
     coterie("export out model.onnx", study)
     X = business_table(1, 200)
+    X.loc[:20, "plan"] = "  Pro  "
     seconds = (pd.to_datetime(X.when, errors="coerce") - pd.Timestamp(0)).dt.total_seconds()
     X.assign(when=seconds).to_pickle(study / "X.pickle")
     code = """import numpy, onnxruntime, pandas
@@ -263,16 +276,42 @@ numpy.save("answers.npy", session.run(["probabilities"], feed)[0])"""
 
 def test_free_text_is_predicted_but_not_exported(tmp_path):
     rng = np.random.default_rng(0)
-    words = rng.choice([f"word{number}" for number in range(60)], (400, 9))
+    words = rng.choice(
+        [a + b + "e" for a in "bcdfghlmnp" for b in ("ar", "ol", "it", "un", "im", "ak")], (400, 9)
+    )
     X = pd.DataFrame({"note": [" ".join(row) for row in words], "size": rng.normal(size=400)})
     run_study(
-        X.assign(
-            y=np.isin(words, ["word1", "word2", "word3"]).any(axis=1) ^ (rng.random(400) < 0.1)
-        ),
+        X.assign(y=np.isin(words, ["bare", "cole", "dune"]).any(axis=1) ^ (rng.random(400) < 0.1)),
         tmp_path,
     )
     model = load_model(tmp_path / "out/model.skops")
     assert not model[-1].members_.not_compiled
-    np.testing.assert_allclose(model.predict_proba(X.iloc[0].to_dict()), model.predict_proba(X)[:1])
+    records, expected = X.to_dict("records"), model.predict_proba(X)
+    np.testing.assert_array_equal(model.predict_proba(records[0]), expected[:1])
+    np.testing.assert_array_equal(model.predict_proba(records), expected)
     with pytest.raises(ValueError, match="column 'note' is free text"):
         export_onnx(model, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_every_member_of_our_pools_is_compiled(n_classes):
+    X, y = zoo.table(0, n_classes)
+    kinds = dict.fromkeys(X, "number") | {"shop": "category", "size": "code"}
+    X, features = X.assign(shop=X.shop.astype("str")), FeatureEncoder(kinds)
+    pool = behind_dense_inputs({name: make_model(name, 0) for name in MODELS}, features)
+    pool |= portfolio(X, y, features, 0)
+    for model in zoo.lightgbm(), zoo.xgboost(), zoo.histogram():
+        pool[f"user's {type(model).__name__}"] = for_table(model, features)
+    trained = {name: clone(member).fit(X, y) for name, member in pool.items()}
+    members = Members.of(trained, np.arange(n_classes)).compile(zoo.table(1, n_classes, 200, 45)[0])
+    assert not members.not_compiled
+    assert pool.keys() - members.compiled.keys() == {"knn"}  # which has a kernel of its own
+
+
+def test_neighbours_vote_on_a_few_rows_as_on_many():
+    X, y = load_digits(return_X_y=True)
+    pool = FrozenEstimator(RandomSubspacePool(12, random_state=0).fit(X[:200], y[:200] + 5))
+    model = EnsembleSelector(pool, random_state=0).fit(X[200:500], y[200:500] + 5)
+    alone = [model.predict_proba(X[at : at + 3]) for at in range(500, 560, 3)]
+    assert len(model.names_) > 1
+    np.testing.assert_array_equal(np.vstack(alone), model.predict_proba(X[500:560]))

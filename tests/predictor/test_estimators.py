@@ -2,10 +2,17 @@ import numpy as np
 import pytest
 from predictor import zoo
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    RobustScaler,
+    StandardScaler,
+)
 
 from coterie.predictor.expressions import NotCompilable
 
@@ -101,3 +108,12 @@ def test_other_models_are_refused_with_the_reason(model, reason):
     X = zoo.as_form(X, "complete")
     with pytest.raises(NotCompilable, match=reason):
         zoo.described(model.fit(X, y), X)
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler, RobustScaler, MinMaxScaler, MaxAbsScaler])
+def test_scalers_round_float32_rows_as_they_do_themselves(scaler):
+    """XGBoost's thresholds are training values, so the last bit decides."""
+    X, y = zoo.table(0, 2)
+    X = zoo.as_form(X, "array").astype(np.float32)
+    model = make_pipeline(SimpleImputer(), scaler(), zoo.xgboost()).fit(X, y)
+    np.testing.assert_allclose(zoo.compiled(model, X)(X), model.predict_proba(X), 0, 1e-6)

@@ -166,4 +166,5 @@ def _xgboost_categories(encoding: dict[str, Any], given: tuple[Any, ...]) -> lis
 
 def _categories_of(column: Expression) -> tuple[Any, ...] | None:
     """Those of a column that has pandas' type for categories."""
-    return column.data.declared if column.op == "read" else None
+    dtype: Any = column.data.dtype if column.op == "read" else None
+    return tuple(dtype.categories.tolist()) if hasattr(dtype, "categories") else None

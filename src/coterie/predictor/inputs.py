@@ -28,6 +28,7 @@ class Spellings(NamedTuple):
 
     known: Mapping[str, float]
     unseen: float | Notation
+    is_trimmed: bool = False  # whether the spaces around a string don't count
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,12 @@ class Reader:
     ----------
     column : str or int
         The column's name, or its position if the columns have no names.
-    declared : tuple, optional
-        The categories of its type, if it has pandas' type for them. Only importers look at these.
+    dtype : optional
+        The column's type in the rows of `fit`. Only importers look at it, and it is not saved.
     """
 
     column: str | int
-    declared: tuple[Hashable, ...] | None = field(default=None, compare=False, kw_only=True)
+    dtype: Any = field(default=None, compare=False, kw_only=True)
 
     is_plain: ClassVar[bool] = True  # whether it passes floats on as they are
 
@@ -51,6 +52,11 @@ class Reader:
     def width(self) -> int:
         """How many numbers it makes of a cell."""
         return 1
+
+    @property
+    def prefers_columns(self) -> bool:
+        """Whether a call is so slow that even two rows are better read as a column."""
+        return False
 
     def then(self, reader: "Reader") -> "Reader":
         """Another reader, put in this one's place."""
@@ -92,10 +98,12 @@ class CategoryReader(Reader):
     ----------
     fill : optional
         The value that a missing cell stands for.
+    unseen_is_missing : bool
     """
 
     categories: tuple[Hashable, ...] = ()
     fill: Hashable = None
+    unseen_is_missing: bool = False
 
     is_plain = False
 
@@ -103,8 +111,13 @@ class CategoryReader(Reader):
     def codes(self) -> dict[Hashable, float]:
         return {category: float(code) for code, category in enumerate(self.categories)}
 
+    @property
+    def unseen(self) -> float:
+        return math.nan if self.unseen_is_missing else len(self.categories)
+
     def then(self, reader: Reader) -> Reader:
-        return replace(reader, column=self.column, fill=self.fill)  # type: ignore[call-arg]
+        kept: dict[str, Any] = {"fill": self.fill, "unseen_is_missing": self.unseen_is_missing}
+        return replace(reader, column=self.column, **kept)
 
     def read_cell(self, cell: Any) -> float:
         code = self.codes.get(cell)
@@ -112,7 +125,7 @@ class CategoryReader(Reader):
             return code
         if is_missing(cell):
             return math.nan if self.fill is None else self.read_cell(self.fill)
-        return len(self.categories)
+        return self.unseen
 
     def read_column(self, cells: pd.Series) -> Array:
         codes = super().read_column(cells)
@@ -122,23 +135,19 @@ class CategoryReader(Reader):
 
     def spellings(self) -> Spellings:
         known = {str(category): code for category, code in self.codes.items()}
-        return Spellings({"": self.read_cell(None)} | known, len(self.categories))
+        return Spellings({"": self.read_cell(None)} | known, self.unseen)
 
 
 def readers_for(X: Any) -> list[Reader]:
     """A reader of numbers for each column. As in scikit-learn, only text counts as a name."""
     X = X.to_pandas() if hasattr(X, "to_pandas") else X
     if not isinstance(X, pd.DataFrame):
-        return [*map(Reader, range(X.shape[1]))]
+        return [Reader(at, dtype=X.dtype) for at in range(X.shape[1])]
     named = all(isinstance(name, str) for name in X.columns)
     return [
-        Reader(str(name) if named else at, declared=_declared_categories(dtype))
+        Reader(str(name) if named else at, dtype=dtype)
         for at, (name, dtype) in enumerate(X.dtypes.items())
     ]
-
-
-def _declared_categories(dtype: Any) -> tuple[Hashable, ...] | None:
-    return tuple(dtype.categories.tolist()) if isinstance(dtype, pd.CategoricalDtype) else None
 
 
 def is_records(X: Any) -> bool:
@@ -164,6 +173,7 @@ class Inputs:
         self.columns = list(columns)
         self.readers = list(dict.fromkeys(readers))
         self._cell_readers = [(reader.column, reader.cell_reader()) for reader in self.readers]
+        self._few_rows = 1 if any(reader.prefers_columns for reader in readers) else _FEW_ROWS
         self._has_wide = any(reader.width > 1 for reader in readers)
         # Where nothing is converted, the kernel reads users' arrays in place.
         self.in_place = all(reader.is_plain for reader in readers)
@@ -183,7 +193,12 @@ class Inputs:
         if isinstance(X, np.ndarray) and self.in_place and X.dtype.kind in "buif":
             return np.asarray(self._checked(X), float)
         if is_records(X):
-            return self._of_records(X if isinstance(X, list) else [X])
+            records = X if isinstance(X, list) else [X]
+            if len(records) == 1 or self._few_rows > 1:
+                return self._of_records(records)
+            for row in records:
+                self._require_columns(row)
+            X = pd.DataFrame(records, dtype=object)
         if sparse.issparse(X):
             return self.matrix(X.toarray())
         if hasattr(X, "to_pandas"):
@@ -234,7 +249,7 @@ class Inputs:
             is_numbers = len(X) <= _FEW_ROWS or all(dtype.kind in "if" for dtype in X.dtypes)
             if is_numbers and (cells := X.to_numpy()).dtype.kind in "if":
                 return np.asarray(cells, float)
-        if len(X) <= _FEW_ROWS:
+        if len(X) <= self._few_rows:
             rows = X.to_numpy(object).tolist()
             return self._of_records([dict(zip(names, row, strict=True)) for row in rows])
         sources = {name: position for position, name in enumerate(names)}

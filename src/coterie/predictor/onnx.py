@@ -180,7 +180,8 @@ class _Graph:
         if not isinstance(column := reader.column, str):
             return self.node("Gather", "X", [column], axis=1)
         if column in self._texts:
-            known, unseen = reader.spellings() or Spellings({"": np.nan}, Notation())
+            known, unseen, is_trimmed = reader.spellings() or Spellings({"": np.nan}, Notation())
+            column = self._trimmed(column) if is_trimmed else column
             if isinstance(unseen, Notation):
                 is_known = self.node("Equal", self._mapped(column, dict.fromkeys(known, 1), 0), 1.0)
                 numbers = self._mapped(column, known, np.nan), self._parsed(column, unseen)
@@ -188,6 +189,12 @@ class _Graph:
             else:
                 column = self._mapped(column, known, unseen)
         return self.node("Unsqueeze", column, [1])
+
+    def _trimmed(self, texts: str) -> str:
+        """Splitting at no space trims. One more row makes sure that there is a first piece."""
+        padded = self.node("Concat", texts, np.array(["-"], object), axis=0)
+        pieces = self.node("StringSplit", padded, maxsplit=0)
+        return self.node("Slice", self.node("Gather", pieces, 0, axis=1), [0], [-1])
 
     def _mapped(self, texts: str, numbers: Mapping[str, float], default: float) -> str:
         return self.node(

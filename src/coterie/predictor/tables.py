@@ -28,6 +28,7 @@ from coterie.tables.columns import MAX_NUMBER, TEXT_KINDS, Column, read_cell, re
 from coterie.tables.features import DAY, PARTS
 
 _REMEMBERED_CELLS = 1024  # of a column, among those that are slow to read
+_MOST_RESPELT = 5_000  # categories of a column whose other usual spellings are exported too
 _CURRENCIES = "$\u20ac\u00a3\u00a5"
 
 
@@ -43,6 +44,10 @@ class SchemaReader(Reader):
     @property
     def width(self) -> int:
         return self.inner.width
+
+    @property
+    def prefers_columns(self) -> bool:
+        return self.inner.prefers_columns
 
     def then(self, reader: Reader) -> Reader:
         return replace(self, inner=self.inner.then(reader))
@@ -75,18 +80,23 @@ class SchemaReader(Reader):
             return None
         inner = self.inner.spellings()
         texts = [*MISSING, *(written or ()), *(inner.known if inner else ())]
-        if kind != "text" and inner and len(texts) < _REMEMBERED_CELLS:  # other usual spellings
-            forms = str.lower, str.upper, str.title, " {}".format, "{} ".format, "{}.0".format
+        if kind != "text" and inner and len(texts) < _MOST_RESPELT:
+            forms = str.lower, str.upper, str.title, "{}.".format, "{}.0".format
             texts += [form(text) for text in texts for form in forms]
-        known = {text: self.read_cell(text) for text in sorted(set(texts))}
+        is_trimmed = kind != "text"
+        known = {
+            text.strip() if is_trimmed else text: self.read_cell(text) for text in sorted({*texts})
+        }
         if inner:
-            return Spellings(known, inner.unseen)
+            return Spellings(known, inner.unseen, is_trimmed)
         decimal = self.how.get("decimal", ".")
         factors = {
             re.escape(unit.replace(" ", "")): x for unit, x in self.how.get("units", {}).items()
         }
         skipped = _CURRENCIES + " " + ("," if decimal == "." else ".")
-        return Spellings(known, Notation(skipped, decimal, factors | {"": 1, "%": 0.01}))
+        return Spellings(
+            known, Notation(skipped, decimal, factors | {"": 1, "%": 0.01}), is_trimmed
+        )
 
 
 @dataclass(frozen=True)
@@ -113,6 +123,10 @@ class TextReader(Reader):
     @property
     def width(self) -> int:
         return 1 if self.scorer is None else self.scorer.coefficients_.shape[1]
+
+    @property
+    def prefers_columns(self) -> bool:
+        return self.scorer is not None
 
     def read_cell(self, cell: Any) -> Any:
         if self.scorer is None:
@@ -191,6 +205,20 @@ def member_inputs(inputs: Any, x: Expression) -> Expression:
     widths = zip(inputs.codes_, inputs.widths_, strict=True)
     flags = [one_hot(columns[at], 1 + np.arange(width)) for at, width in widths]
     return hstack([hstack(numbers).astype(np.float32), *gaps, *flags])
+
+
+def text_columns(step: Any, x: Expression) -> Expression:
+    columns = x.columns()
+    for at, column in enumerate(columns):
+        if column.op == "read" and (name := column.data.column) in step.names:
+            if name not in step.categories_:
+                raise NotCompilable("it takes text as it is")
+            known = tuple(step.categories_[name])
+            reader = CategoryReader(
+                name, known, unseen_is_missing=True, dtype=pd.CategoricalDtype(known)
+            )
+            columns[at] = read_with(reader, column)
+    return hstack(columns)
 
 
 def table_encoder(encoder: Any, x: Expression) -> Expression:

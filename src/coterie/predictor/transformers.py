@@ -94,25 +94,43 @@ def _function(transformer: Any, x: Expression) -> Expression:
     return x if function is None else function(x)
 
 
-def _standard_scaler(scaler: Any, x: Expression) -> Expression:
+def _is_single(x: Expression) -> bool:
+    """Whether x is float32 in the model itself, as far as its last operations tell."""
+    if x.op == "read":
+        return bool(x.data.dtype == np.dtype(np.float32))
+    if x.op == "where":
+        return any(map(_is_single, x.operands[1:]))
+    if x.op in ("columns", "hstack", "require"):
+        return all(map(_is_single, x.operands))
+    return x.op == "float32"
+
+
+def _scaled(scaler: Any, x: Expression, *steps: tuple[Any, Array | None]) -> Any:
+    """Apply operations with constants, and round as scikit-learn does: a tree may split there."""
+    dtype = np.float32 if _is_single(x) else np.float64
     x = finite(x, scaler, allow_nan=True)
-    x = x - scaler.mean_ if scaler.with_mean else x
-    return x / scaler.scale_ if scaler.with_std else x
+    for operation, constants in steps:
+        if constants is not None:
+            x = operation(x, constants.astype(dtype)).astype(dtype)
+    return x
+
+
+def _standard_scaler(scaler: Any, x: Expression) -> Expression:
+    means = scaler.mean_ if scaler.with_mean else None
+    return _scaled(scaler, x, (np.subtract, means), (np.divide, scaler.scale_))
 
 
 def _robust_scaler(scaler: Any, x: Expression) -> Expression:
-    x = finite(x, scaler, allow_nan=True)
-    x = x - scaler.center_ if scaler.with_centering else x
-    return x / scaler.scale_ if scaler.with_scaling else x
+    return _scaled(scaler, x, (np.subtract, scaler.center_), (np.divide, scaler.scale_))
 
 
 def _min_max_scaler(scaler: Any, x: Expression) -> Any:
-    x = finite(x, scaler, allow_nan=True) * scaler.scale_ + scaler.min_
+    x = _scaled(scaler, x, (np.multiply, scaler.scale_), (np.add, scaler.min_))
     return np.clip(x, *scaler.feature_range) if scaler.clip else x
 
 
 def _max_abs_scaler(scaler: Any, x: Expression) -> Any:
-    x = finite(x, scaler, allow_nan=True) / scaler.scale_
+    x = _scaled(scaler, x, (np.divide, scaler.scale_))
     return np.clip(x, -1, 1) if scaler.clip else x
 
 
@@ -179,12 +197,13 @@ def _simple_imputer(imputer: Any, x: Expression) -> Expression:
     marker, filled, gaps = imputer.missing_values, [], []
     if not isinstance(marker, Real) and marker is not pd.NA:
         raise NotCompilable(f"its imputer takes {marker!r} for missing")
+    dtype = np.float32 if _is_single(x) else np.float64
     for column, value in zip(x.columns(), imputer.statistics_.tolist(), strict=True):
         if not isinstance(value, str):
             column = finite(column, imputer, allow_nan=is_missing(marker))
             gaps.append(np.isnan(column) if is_missing(marker) else column == marker)
             if not is_missing(value):
-                filled.append(np.where(gaps[-1], value, column))
+                filled.append(np.where(gaps[-1], dtype(value), column))
         elif is_missing(marker):
             gaps.append(np.isnan(read_with(CategoryReader(""), column)))
             filled.append(read_with(CategoryReader("", fill=value), column))
@@ -254,6 +273,7 @@ _IMPORTERS: dict[str, Callable[[Any, Expression], Expression]] = {
     "coterie.MemberInputs": tables.member_inputs,
     "coterie.TableEncoder": tables.table_encoder,
     "coterie.TableSchema": tables.table_schema,
+    "coterie.TextColumns": tables.text_columns,
     "sklearn.ColumnTransformer": _column_transformer,
     "sklearn.FeatureUnion": _feature_union,
     "sklearn.FrozenEstimator": lambda frozen, x: transformed(frozen.estimator, x),

@@ -18,10 +18,10 @@ class StudyModel(Pipeline):
     Its rows may be a data frame, an array, a dict, or a list of dicts.
     """
 
-    def predict_proba(self, X: Any, **params: Any) -> Array:
+    def predict_proba(self, X: Any) -> Array:
         return self._answer("predict_proba", X)
 
-    def predict(self, X: Any, **params: Any) -> Array:
+    def predict(self, X: Any) -> Array:
         return self._answer("predict", X)
 
     def _answer(self, method: str, X: Any) -> Array:
