@@ -229,6 +229,8 @@ class Inputs:
             for row in records:
                 self._require_columns(row)
             raise
+        except TypeError as error:  # such as a list among categories
+            raise ValueError(f"each cell must be a single value: {error}") from error
         if self._has_wide:
             rows = [
                 [x for cell in row for x in (cell if type(cell) is list else [cell])]

@@ -111,13 +111,15 @@ def _scaled(scaler: Any, x: Expression, *steps: tuple[Any, Array | None]) -> Any
     x = finite(x, scaler, allow_nan=True)
     for operation, constants in steps:
         if constants is not None:
-            x = operation(x, constants.astype(dtype)).astype(dtype)
+            x = operation(x, constants).astype(dtype)
     return x
 
 
 def _standard_scaler(scaler: Any, x: Expression) -> Expression:
-    means = scaler.mean_ if scaler.with_mean else None
-    return _scaled(scaler, x, (np.subtract, means), (np.divide, scaler.scale_))
+    dtype = np.float32 if _is_single(x) else np.float64  # to which it rounds its own constants
+    means = scaler.mean_.astype(dtype) if scaler.with_mean else None
+    scales = scaler.scale_.astype(dtype) if scaler.with_std else None
+    return _scaled(scaler, x, (np.subtract, means), (np.divide, scales))
 
 
 def _robust_scaler(scaler: Any, x: Expression) -> Expression:
