@@ -1,3 +1,9 @@
+# make repro   run the papers' study
+# make test    run the tests
+# make lint    check the style, the types and the direction of imports
+# make bench   race the rivals; ARGS picks the races
+# Each first makes .venv, with the pinned versions in constraints.txt.
+
 PYTHON ?= python3
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
