@@ -17,6 +17,7 @@ from dvc.dependency import ParamsDependency
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
 from dvc_data.hashfile.build import build
+from dvc_data.index.index import DataIndexDirError
 from dvc_objects.fs.base import RemoteMissingDepsError
 from dvc_objects.fs.errors import AuthError
 from scmrepo.exceptions import SCMError
@@ -112,7 +113,7 @@ class _Revision:
                 continue
             home = os.path.relpath(stage.wdir, self.repo.root_dir)
             paths = [each.def_path for each in (*stage.deps, *stage.outs)]
-            if ours := parse_command(stage.name, stage.cmd, paths, self._is_own_clone(home)):
+            if ours := parse_command(stage.name, stage.cmd, paths, self._is_own_clone(stage.wdir)):
                 projects.setdefault(home, {})[ours[0]] = stage
         here = Path.cwd().relative_to(self.root)
         near = [projects[str(home)] for home in (here, *here.parents) if str(home) in projects]
@@ -120,9 +121,9 @@ class _Revision:
             raise DvcException(f"it has {len(projects)} pipelines of coterie's, and none here")
         return (near or [*projects.values()])[0]
 
-    def _is_own_clone(self, home: str) -> bool:
-        script = Path(os.path.normpath(Path("/", home, ENTRY_SCRIPT))).as_posix()
-        return self.files.isfile(script) and is_our_script(self.files.cat_file(script))
+    def _is_own_clone(self, folder: str) -> bool:
+        script = self.repo.fs.join(folder, ENTRY_SCRIPT)
+        return self.repo.fs.isfile(script) and is_our_script(self.repo.fs.read_bytes(script))
 
     def _fetch_from_remote(self) -> None:
         """Fetch those of our outputs that the cache lacks. The revision may hold much else."""
@@ -186,10 +187,11 @@ class _Revision:
         if self.checked_out:
             return self._local(self.out / name)
         copy = Path(tempfile.mkdtemp(dir=self.scratch), Path(name).name)
-        if not self.files.exists(self._inside(self.out / name)):
-            raise FileNotFoundError(f"{self.name} has no {self.out / name}")
-        self.files.get(self._inside(self.out / name), str(copy), recursive=True)
-        return copy
+        with suppress(DataIndexDirError):  # a folder that neither the cache nor the remote has
+            if self.files.exists(self._inside(self.out / name)):
+                self.files.get(self._inside(self.out / name), str(copy), recursive=True)
+                return copy
+        raise FileNotFoundError(f"{self.name} has no {self.out / name}")
 
     def _open(self, path: str) -> Any:
         if self.checked_out:

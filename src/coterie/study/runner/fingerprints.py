@@ -141,8 +141,9 @@ def _source(path: Path) -> str:
 
 
 def _file_of(module: str) -> Path:
+    """A folder without __init__.py is no package: git leaves such folders behind, with bytecode."""
     path = PACKAGE.joinpath(*module.split("."))
-    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    return path / "__init__.py" if (path / "__init__.py").is_file() else path.with_suffix(".py")
 
 
 def _users_root(top: str) -> Path | None:
