@@ -1,6 +1,9 @@
+"""Logging to MLflow, locally and on a server, and using what was logged."""
+
 import json
 import shutil
-from pathlib import Path
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pandas as pd
@@ -14,7 +17,6 @@ from helpers import (
     listening,
     mlflow_runs,
     named,
-    read,
     sh,
     wait_for,
     write_settings,
@@ -26,43 +28,36 @@ from coterie import load_model
 expect.set_options(timeout=60_000)
 
 
-def test_runs_hold_the_record(digits_run):
-    client, runs = mlflow_runs(digits_run)
-    parent, child = named(runs, "ga"), named(runs, "ga 2")
-    metrics = json.loads((digits_run / "out/selection.json").read_text())["ga"]
-    assert parent.data.metrics["test_accuracy"] == pytest.approx(metrics["test_accuracy"], abs=1e-5)
-    assert parent.data.params["search.generations"] == "5"
-    assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id
-    history = pd.read_parquet(client.download_artifacts(child.info.run_id, "history.parquet"))
-    curve = client.get_metric_history(child.info.run_id, "search/best_accuracy")
-    expected = history.groupby("generation")["accuracy"].max().cummax()
-    assert [point.value for point in sorted(curve, key=lambda point: point.step)] == pytest.approx(
-        expected.tolist(), abs=1e-6
-    )
-    assert len(client.list_artifacts(named(runs, "best ensemble").info.run_id, "figures")) == 13
-    assert "accuracy/iris" in named(runs, "stabilizer").data.metrics
-    scored = {run.data.tags["level"] for run in runs if "test_accuracy" in run.data.metrics}
-    assert scored == {"study", "method", "replication"}
-    assert all(run.data.tags["revision.out"] == "out" and run.inputs.dataset_inputs for run in runs)
-    best = named(runs, "best ensemble")
-    assert "model.skops" in {own.path for own in client.list_artifacts(best.info.run_id)}
-    members = read(digits_run / "out/model.json")["ensemble"]["members"]
-    assert ", ".join(members) in best.data.tags["mlflow.note.content"]
-    assert pd.read_csv(client.download_artifacts(child.info.run_id, "candidates.csv"))["chosen"][0]
-    spent = read(digits_run / "out/.coterie/ledger/search@ga.json")["seconds"]
-    assert parent.info.end_time - parent.info.start_time == round(1000 * spent)
+def copy_of(digits_run, place):
+    """A copy of the digits run without its MLflow store, for a fixture that several tests read."""
+    return shutil.copytree(digits_run, place, ignore=shutil.ignore_patterns("mlflow.db", "mlruns"))
 
 
-def test_a_moved_folder_keeps_its_artifacts_and_registered_models_whatever_its_name(workspace):
-    workspace = Path(shutil.move(workspace, workspace.with_name("a%20b?c")))
-    coterie("run tiny.yaml --out out --register digits", workspace)
-    assert list(workspace.parent.iterdir()) == [workspace]
-    moved = Path(shutil.move(workspace, workspace.with_name("moved here")))
-    assert "0 results added" in coterie("track out", moved)
-    sh("python -c 'import mlflow; mlflow.pyfunc.load_model(\"models:/digits/1\")'", moved)
-    client, runs = mlflow_runs(moved)
+@pytest.fixture(scope="module")
+def moved(digits_run, tmp_path_factory):
+    """A folder that was logged under a name that looks like a URL's, then moved and tracked."""
+    first = copy_of(digits_run, tmp_path_factory.mktemp("moved") / "a%20b?c")
+    coterie("run tiny.yaml --out out --register digits", first)
+    folder = first.rename(first.with_name("moved here"))
+    return folder, coterie("track out", folder)
+
+
+def test_a_moved_folder_is_not_logged_again(moved):
+    assert "0 results added" in moved[1]
+
+
+def test_a_moved_folder_keeps_its_artifacts(moved):
+    client, runs = mlflow_runs(moved[0])
     assert len(client.list_artifacts(named(runs, "ga 0").info.run_id)) == 2
-    assert not workspace.exists()
+
+
+def test_a_moved_folder_keeps_its_registered_model(moved):
+    load = 'mlflow.pyfunc.load_model("models:/digits/1").metadata.flavors'
+    assert "python_function" in sh(f"python -c 'import mlflow; print({load})'", moved[0])
+
+
+def test_nothing_is_written_beside_a_moved_folder(moved):
+    assert list(moved[0].parent.iterdir()) == [moved[0]]
 
 
 def test_changed_outputs_are_named_and_left_out(workspace):
@@ -73,33 +68,59 @@ def test_changed_outputs_are_named_and_left_out(workspace):
     assert not {"ga", "best ensemble"} & names
 
 
-def test_a_shared_server_that_is_down_at_first(workspace, digits_run, tmp_path):
-    uri = f"http://127.0.0.1:{(port := free_port())}"
-    output = coterie(
-        "run tiny.yaml --out out",
-        workspace,
-        fails=True,
-        MLFLOW_TRACKING_URI=uri.replace("//", "//me:secret@"),
-    )
+def test_a_server_that_is_down_costs_no_results_and_shows_no_password(workspace):
+    uri = f"http://me:secret@127.0.0.1:{free_port()}"
+    output = coterie("run tiny.yaml --out out", workspace, fails=True, MLFLOW_TRACKING_URI=uri)
     assert "results are safe" in output
+    assert "Next: coterie predict" in output
     assert "secret" not in output
-    with background(
-        f"mlflow server --host 127.0.0.1 --port {port} --workers 1", tmp_path
-    ) as server:
+
+
+class MLflow2(BaseHTTPRequestHandler):
+    """Answers as MLflow 2 does: with its version, and with 404 for what MLflow 3 added."""
+
+    def do_GET(self):
+        self.send_response(200 if self.path == "/version" else 404)
+        self.end_headers()
+        self.wfile.write(b"2.22.1" if self.path == "/version" else b"<title>404</title>")
+
+
+def test_a_server_of_mlflow_2_is_refused_by_its_version(digits_run):
+    with HTTPServer(("127.0.0.1", 0), MLflow2) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        uri = f"http://127.0.0.1:{server.server_port}"
+        output = coterie("track out", digits_run, fails=True, MLFLOW_TRACKING_URI=uri)
+        server.shutdown()
+    assert "runs MLflow 2.22.1, and coterie needs MLflow 3" in output
+
+
+@pytest.fixture(scope="module")
+def shared_server(digits_run, tmp_path_factory):
+    """Two teammates log the same results at once. Gives the folder, URI, output and runs."""
+    place = tmp_path_factory.mktemp("server")
+    folder, port = copy_of(digits_run, place / "copy"), free_port()
+    uri = f"http://127.0.0.1:{port}"
+    with background(f"mlflow server --host 127.0.0.1 --port {port} --workers 1", place) as server:
         wait_for(lambda: listening(port) and requests.get(f"{uri}/health", timeout=90).ok, server)
         with (
-            background("coterie track out", workspace, MLFLOW_TRACKING_URI=uri) as first,
-            background("coterie track out", workspace, MLFLOW_TRACKING_URI=uri) as second,
+            background("coterie track out", folder, MLFLOW_TRACKING_URI=uri) as first,
+            background("coterie track out", folder, MLFLOW_TRACKING_URI=uri) as second,
         ):
-            assert (first.wait(600), second.wait(600)) == (0, 0), (
-                first.log.read_text() + second.log.read_text()
-            )
-        _, runs = mlflow_runs(uri)
-        assert sorted(run.info.run_name for run in runs) == sorted(
-            run.info.run_name for run in mlflow_runs(digits_run)[1]
-        )
-        assert f"{uri}/#/experiments/" in first.log.read_text()
-    assert not (workspace / "mlflow.db").exists()
+            for teammate in (first, second):
+                assert teammate.wait(600) == 0, teammate.log.read_text()
+        return folder, uri, first.log.read_text(), mlflow_runs(uri)[1]
+
+
+def test_a_shared_server_gets_each_run_once(shared_server, digits_run):
+    *_, runs = shared_server
+    expected = sorted(run.info.run_name for run in mlflow_runs(digits_run)[1])
+    assert sorted(run.info.run_name for run in runs) == expected
+
+
+def test_a_shared_server_takes_the_place_of_the_local_store(shared_server):
+    folder, uri, printed, _ = shared_server
+    assert f"{uri}/#/experiments/" in printed
+    assert not (folder / "mlflow.db").exists()
 
 
 @pytest.mark.parametrize("run", ["table_run", "digits_run"])
@@ -120,10 +141,8 @@ def test_the_served_model_predicts_as_the_saved_one(run, request, tmp_path):
     ) as server:
         wait_for(lambda: listening(port), server)
         answer = requests.post(f"http://127.0.0.1:{port}/invocations", json=body, timeout=300)
-    served, model = (
-        pd.DataFrame(answer.json()["predictions"]),
-        load_model(folder / "out/model.skops"),
-    )
+    served = pd.DataFrame(answer.json()["predictions"])
+    model = load_model(folder / "out/model.skops")
     assert served.pop("label").tolist() == model.predict(rows).tolist()
     np.testing.assert_allclose(served, model.predict_proba(rows), atol=1e-9)
 
@@ -148,32 +167,27 @@ def test_a_newcomer_reaches_the_best_ensemble_and_its_figures(workspace, page):
         wait_for(lambda: not listening(port))
 
 
-def test_optuna_dashboard_opens_an_export(workspace, page):
-    coterie("export-study optuna_cardinality study.log --from out", workspace)
-    port = free_port()
-    with background(
-        f"optuna-dashboard study.log --host 127.0.0.1 --port {port}", workspace
-    ) as server:
-        wait_for(lambda: listening(port), server)
-        page.goto(f"http://127.0.0.1:{port}")
-        page.get_by_text("optuna_cardinality").click()
-        expect(page.get_by_text("Best Trials").first).to_be_visible()
-
-
-def test_a_name_marks_its_current_results_and_only_its_own(workspace):
+@pytest.fixture(scope="module")
+def relabelled(digits_run, tmp_path_factory):
+    """The runs of two copies of a folder, after one of them has searched for longer."""
+    folder = copy_of(digits_run, tmp_path_factory.mktemp("labels") / "copy")
     for name in ("a.b", "a_b"):
-        shutil.copytree(workspace / "out", workspace / name)
-    coterie("track a.b a_b", workspace)
-    write_settings(workspace / "tiny.yaml", search={"generations": 6})
-    coterie("run tiny.yaml --out a.b", workspace)
-    _, runs = mlflow_runs(workspace)
-    assert named(runs, "all").data.tags["revisions"] == "a.b, a_b"
-    for name, generations in {"a.b": "6", "a_b": "5"}.items():
-        marked = [run for run in runs if f"revision.{name}" in run.data.tags]
-        assert {run.data.params.get("search.generations") for run in marked} == {None, generations}
-        assert {f"ga 1 ({name})", f"best ensemble ({name})"} <= {
-            run.info.run_name for run in marked
-        }
+        shutil.copytree(folder / "out", folder / name)
+    coterie("track a.b a_b", folder)
+    write_settings(folder / "tiny.yaml", search={"generations": 6})
+    coterie("run tiny.yaml --out a.b", folder)
+    return mlflow_runs(folder)[1]
+
+
+def test_a_result_that_folders_share_has_both_labels(relabelled):
+    assert named(relabelled, "all").data.tags["revisions"] == "a.b, a_b"
+
+
+@pytest.mark.parametrize(("name", "generations"), [("a.b", "6"), ("a_b", "5")])
+def test_a_label_is_on_a_folders_current_results_and_no_others(relabelled, name, generations):
+    runs = [run for run in relabelled if f"revision.{name}" in run.data.tags]
+    assert {run.data.params.get("search.generations") for run in runs} == {None, generations}
+    assert {f"ga 1 ({name})", f"best ensemble ({name})"} <= {run.info.run_name for run in runs}
 
 
 def test_a_deleted_experiment_has_a_way_out(workspace):

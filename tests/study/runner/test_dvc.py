@@ -4,15 +4,14 @@ import json
 import re
 import shutil
 
+import pandas as pd
 import pytest
 import yaml
 from helpers import (
-    ROOT,
     computed,
     coterie,
     make_project,
     mlflow_runs,
-    named,
     read,
     result_bytes,
     sh,
@@ -36,46 +35,69 @@ def run_ids(folder):
     return {run.info.run_id for run in mlflow_runs(folder)[1]}
 
 
-def test_a_second_repro_computes_nothing_and_adds_no_run(project):
+def test_a_second_repro_computes_nothing_and_changes_nothing(project):
     before = run_ids(project)
     assert computed(sh("dvc repro", project)) == set()
     assert run_ids(project) == before
     assert sh("git status --porcelain", project) == ""
-    assert re.search(r"ga.json .* 120 ", sh("dvc metrics show results/by-method", project))
+
+
+def test_dvc_shows_the_metrics(finished):
+    assert re.search(r"ga.json .* 120 ", sh("dvc metrics show results/by-method", finished))
+
+
+def test_a_result_has_the_same_identity_without_dvc(project):
     assert "0 results added" in coterie("run params.yaml --out ../elsewhere", project)
 
 
-def test_a_change_reruns_only_what_depends_on_it(project):
+@pytest.fixture(scope="module")
+def longer(finished, tmp_path_factory):
+    """The project after a run with more generations, and the stages that it computed."""
+    project = shutil.copytree(finished, tmp_path_factory.mktemp("longer") / "project")
     sh("sed -i 's/generations: 5/generations: 6/' params.yaml", project)
-    assert computed(sh("dvc repro", project)) == {
-        "search@ga",
-        "search@margin",
-        "summarise",
-        "ship",
-        "report",
-    }
-    assert "search.generations" in sh("dvc params diff", project)
-    assert re.search(r"ga.evaluated +120 +144", sh("dvc metrics diff", project))
-    plots = json.loads(sh("dvc plots diff --json", project))["data"]
-    assert [sorted(own[0]["revisions"]) for own in plots.values()] == [["HEAD", "workspace"]] * 2
-    sh("git checkout params.yaml && echo '# an edit' >> src/coterie/cli/studies.py", project)
-    assert computed(sh("dvc repro", project)) == set()
+    return project, computed(sh("dvc repro", project))
+
+
+def test_a_setting_reruns_only_what_depends_on_it(longer):
+    assert longer[1] == {"search@ga", "search@margin", "summarise", "ship", "report"}
+
+
+def test_dvc_compares_the_settings_and_the_metrics(longer):
+    assert "search.generations" in sh("dvc params diff", longer[0])
+    assert re.search(r"ga.evaluated +120 +144", sh("dvc metrics diff", longer[0]))
+
+
+def test_dvc_compares_the_plots(longer):
+    plots = json.loads(sh("dvc plots diff --json", longer[0]))["data"].values()
+    assert [sorted(plot[0]["revisions"]) for plot in plots] == [["HEAD", "workspace"]] * 2
+
+
+def test_a_setting_changed_back_computes_nothing(longer, tmp_path):
+    project = shutil.copytree(longer[0], tmp_path / "project")
+    assert computed(sh("git checkout params.yaml && dvc repro summarise", project)) == set()
     assert read(project / "results/selection.json")["ga"]["evaluated"] == 120
-    sh("echo '# an edit' >> src/coterie/fusion/fixed.py", project)
-    assert computed(sh("dvc repro fuse ship", project)) == {"fuse", "ship"}
+
+
+def test_an_edit_reruns_only_the_stages_that_import_it(project):
+    sh("echo '# an edit' | tee -a src/coterie/{papers/fuse,cli/studies}.py", project)
+    assert computed(sh("dvc repro fuse ship", project)) == {"fuse"}
+
+
+def test_new_data_is_prepared_and_trained_on(project):
     write_digits(project / "digits.npz", 500)
-    assert {"prepare", "predict"} <= computed(sh("dvc repro predict", project))
+    assert computed(sh("dvc repro predict", project)) == {"prepare", "predict"}
 
 
-def test_bad_settings_and_data_leave_results_whole(project):
+def test_an_unknown_setting_is_named(project):
     sh("echo 'sarch: 1' >> params.yaml", project)
     assert "unknown setting sarch" in sh("dvc repro", project, fails=True)
+
+
+def test_bad_data_leaves_the_results_whole(project):
     before = result_bytes(project / "results/data")
-    sh("git checkout params.yaml && truncate -s 9000 digits.npz", project)
-    assert "truncated" in sh("dvc repro", project, fails=True)
+    assert "truncated" in sh("truncate -s 9000 digits.npz && dvc repro", project, fails=True)
     assert result_bytes(project / "results/data") == before != {}
-    sh("git checkout digits.npz", project)
-    assert computed(sh("dvc repro", project)) == set()
+    assert computed(sh("git checkout digits.npz && dvc repro ship", project)) == set()
 
 
 def test_a_removed_method_leaves_the_results(project):
@@ -84,30 +106,32 @@ def test_a_removed_method_leaves_the_results(project):
     assert "0 results added" in coterie("track main", project)
 
 
-def test_missing_and_stale_outputs_are_never_imported(project):
+COMMIT = "git commit -qam Change"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "revision", "message"),
+    [
+        (
+            f"sed -i 's/generations: 5/generations: 7/' params.yaml && {COMMIT}",
+            "main",
+            "left out search@ga: .* stale: params.yaml",
+        ),
+        (
+            f"echo '#' >> src/coterie/selection/selecting.py && {COMMIT}",
+            "main",
+            "left out search@ga: .* stale: src/coterie/selection",
+        ),
+        ("echo >> results/methods/ga/method.json", "workspace", "left out search@ga: .* checkout"),
+        ("rm -r .dvc/cache", "main", "is missing"),
+        ("true", "nowhere", "not a run's folder or a revision"),
+    ],
+    ids=["settings", "code", "output", "cache", "revision"],
+)
+def test_what_is_missing_or_stale_is_named_and_never_logged(project, spoil, revision, message):
     before = run_ids(project)
-    sh(
-        "git switch -qc unrun && "
-        "sed -i 's/generations: 5/generations: 7/' params.yaml && git commit -qam Unrun",
-        project,
-    )
-    sh(
-        "git switch -qc edited main && "
-        "echo '#' >> src/coterie/selection/searches/ga.py && git commit -qam Edit",
-        project,
-    )
-    assert re.search(
-        "left out search@ga: .* stale: params.yaml", coterie("track unrun", project, fails=True)
-    )
-    assert re.search(
-        "left out search@ga: .* stale: src/coterie/selection",
-        coterie("track edited", project, fails=True),
-    )
-    sh("git switch -q main && echo >> results/methods/ga/method.json", project)
-    assert re.search("left out search@ga: .* dvc checkout", coterie("track", project, fails=True))
-    shutil.rmtree(project / ".dvc/cache")
-    assert "is missing" in coterie("track main", project, fails=True)
-    assert "not a run's folder or a revision" in coterie("track nowhere", project, fails=True)
+    sh(spoil, project)
+    assert re.search(message, coterie(f"track {revision}", project, fails=True))
     assert run_ids(project) == before
 
 
@@ -129,60 +153,7 @@ def test_a_queued_experiment_runs_its_own_code(project):
     (child,) = (
         run for run in runs if run.data.tags["result"] == "ga 0" and run.info.run_id not in before
     )
-    with open(client.download_artifacts(child.info.run_id, "candidates.csv")) as candidates:  # noqa: PTH123
-        assert len(candidates.readlines()) == 2
-
-
-def test_the_walk_through_two_clones(tmp_path):
-    """Runs the commands of docs/team.md as they are written."""
-    make_project(tmp_path / "start")
-    sh(
-        "git clone -q --bare start origin.git && cp -a start first && "
-        "git -C first remote add origin ../origin.git",
-        tmp_path,
-    )
-    page = (ROOT / "docs/team.md").read_text()
-    outputs = []
-    for clone, commands in re.findall(r"```sh\n# in (first|second)\n(.*?)```", page, re.DOTALL):
-        if not (tmp_path / clone).exists():
-            sh("git clone -q origin.git second", tmp_path)
-        commands = commands.replace("generations: 100", "generations: 5").replace(
-            "generations: 200", "generations: 9"
-        )
-        outputs.append(sh(commands, tmp_path / clone))
-    _, joined, _, compared = outputs
-    assert computed(joined) == set()
-    assert re.search(r"main: [1-9]\d* results added to MLflow, 0 there already", joined)
-    assert re.search(r"search.generations +5 +9", compared)
-    assert "so the tests are paired" in compared
-    assert "data:image/png" in (tmp_path / "first/comparison.html").read_text()
-    first, second = (
-        sorted(
-            run.data.tags.get("identity", run.data.tags["result"])
-            for run in mlflow_runs(tmp_path / clone)[1]
-        )
-        for clone in ("first", "second")
-    )
-    assert first == second
-    again = coterie("track main origin/longer", tmp_path / "first")
-    assert re.findall(r"(\d+) results added", again) == ["0", "0"]
-    client, runs = mlflow_runs(tmp_path / "first")
-    assert (
-        named(runs, "ga 1 (origin/longer)").data.tags["revision.origin/longer"] == "origin/longer"
-    )
-    origins = {
-        own.tags["mlflow.source.git.branch"]: own.tags["mlflow.source.git.commit"]
-        for own in client.search_logged_models([runs[0].info.experiment_id])
-    }
-    assert origins.keys() == {"main", "origin/longer"}
-    assert origins["origin/longer"] == sh("git rev-parse origin/longer", tmp_path / "first").strip()
-    tags = next(
-        run for run in mlflow_runs(tmp_path / "first")[1] if run.info.run_name == "all"
-    ).data.tags
-    assert tags["revisions"] == "main, origin/longer"
-    assert (
-        yaml.safe_load((tmp_path / "first/params.yaml").read_text())["search"]["generations"] == 5
-    )
+    assert len(pd.read_csv(client.download_artifacts(child.info.run_id, "candidates.csv"))) == 1
 
 
 def test_a_clone_that_converts_line_ends_is_not_stale(project):

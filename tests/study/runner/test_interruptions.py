@@ -8,6 +8,7 @@ import pytest
 from helpers import (
     ROOT,
     background,
+    computed,
     coterie,
     free_port,
     listening,
@@ -49,11 +50,10 @@ def run_names(folder):
 
 
 def assert_complete(folder, undisturbed):
-    found = {
-        name: own for name, own in result_bytes(folder / "out").items() if name in undisturbed[0]
-    }
-    assert found == undisturbed[0]
-    assert run_names(folder) == undisturbed[1]
+    files, names = undisturbed
+    found = result_bytes(folder / "out")
+    assert [name for name in files if found.get(name) != files[name]] == []
+    assert run_names(folder) == names
 
 
 def finished_replications(folder):
@@ -62,18 +62,13 @@ def finished_replications(folder):
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_search_resumes(folder, undisturbed, sent):
-    before = result_bytes(folder / "out")
+    before = result_bytes(folder / "out/methods/ga")
     with background(RUN, folder) as process:
         wait_for(lambda: finished_replications(folder), process)
         os.killpg(process.pid, sent)
         assert process.wait(60) != 0
     assert "Traceback" not in process.log.read_text()
-    assert (
-        result_bytes(folder / "out/methods/ga").items()
-        == {
-            name[11:]: own for name, own in before.items() if name.startswith("methods/ga/")
-        }.items()
-    )
+    assert result_bytes(folder / "out/methods/ga") == before
     done = len(finished_replications(folder))
     assert f"resuming with {done} of 12 done" in coterie(ARGUMENTS, folder)
     assert_complete(folder, undisturbed)
@@ -96,17 +91,13 @@ def test_interrupted_logging_leaves_no_duplicate(folder, undisturbed, sent, sign
     assert_complete(folder, undisturbed)
 
 
-def test_a_full_disk(folder, undisturbed):
+def test_a_full_disk_in_a_stage_and_then_while_logging(folder, undisturbed):
     """A limit on file size fails writes midway, as a full disk does, and needs no mount."""
     earlier = (folder / "out/selection.json").read_bytes()
     assert "File too large" in sh(f"ulimit -f 64; {RUN} --workers 1", folder, fails=True)
     assert (folder / "out/selection.json").read_bytes() == earlier
-    coterie(
-        "run slow.yaml --out out",
-        folder,
-        fails=True,
-        MLFLOW_TRACKING_URI=f"http://127.0.0.1:{free_port()}",
-    )
+    # With the server down, this computes everything and logs nothing.
+    coterie(ARGUMENTS, folder, fails=True, MLFLOW_TRACKING_URI=f"http://127.0.0.1:{free_port()}")
     assert "results are safe" in sh(f"ulimit -f 64; {RUN}", folder, fails=True)
     coterie(ARGUMENTS, folder)
     assert_complete(folder, undisturbed)
@@ -115,7 +106,8 @@ def test_a_full_disk(folder, undisturbed):
 def test_two_runs_at_once(folder, undisturbed):
     with background(RUN, folder) as first, background(RUN, folder) as second:
         assert (first.wait(600), second.wait(600)) == (0, 0)
-    assert (first.log.read_text() + second.log.read_text()).count("Running stage 'search@ga'") == 1
+    searched = ["search@ga" in computed(process.log.read_text()) for process in (first, second)]
+    assert sorted(searched) == [False, True]
     assert_complete(folder, undisturbed)
 
 
@@ -144,7 +136,7 @@ def test_a_cluster_that_loses_a_worker(folder, undisturbed, cluster):
 
 def test_a_worker_with_other_code_is_refused_though_it_joins_late(folder, cluster):
     other = shutil.copytree(ROOT / "src", folder / "other")
-    sh("echo '# an edit' >> coterie/search/ga.py", other)
+    sh("echo '# an edit' >> coterie/selection/selecting.py", other)
     write_settings(
         folder / "slow.yaml", **SLOW | {"search": SLOW["search"] | {"replications": 900}}
     )

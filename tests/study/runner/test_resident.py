@@ -29,7 +29,7 @@ def work(name):
         raise ValueError("no good")
     if name == "odd":
         raise Odd("hard ", "to pickle")
-    time.sleep(600 * (name == "sleeps"))
+    time.sleep(600 if name == "sleeps" else 0)
 
 
 try:
@@ -40,8 +40,11 @@ except Exception as error:
 
 
 def project(folder, **commands):
+    """A DVC project with a stage for each command, in which {} stands for our work."""
     (folder / "work.py").write_text(WORK)
-    stages = {name: {"cmd": own.format(f"python work.py {name}")} for name, own in commands.items()}
+    stages = {
+        name: {"cmd": form.format(f"python work.py {name}")} for name, form in commands.items()
+    }
     (folder / "dvc.yaml").write_text(yaml.safe_dump({"stages": stages}, sort_keys=False))
     sh("dvc init -q --no-scm", folder)
 
@@ -53,18 +56,32 @@ def has_ended(pid):
         return True
 
 
-@pytest.mark.parametrize("shell", ["/bin/sh", "/bin/bash"])
-def test_stages_share_a_process_only_under_equal_conditions(tmp_path, shell):
-    project(tmp_path, a="{}", b="{}", c="OWN=1 {}", d="{} > log", fails="{}")
-    printed = sh("dvc repro", tmp_path, fails=True, SHELL=shell)
-    a, b, c, d = (int((tmp_path / name).read_text()) for name in "abcd")
-    assert a == b
-    assert len({a, c, d}) == 3
+@pytest.fixture(scope="module", params=["/bin/sh", "/bin/bash"])
+def ran(request, tmp_path_factory):
+    """After five stages: the folder, the output, and the process that did each stage's work."""
+    folder = tmp_path_factory.mktemp("resident")
+    project(folder, a="{}", b="{}", c="OWN=1 {}", d="{} > log", fails="{}")
+    printed = sh("dvc repro", folder, fails=True, SHELL=request.param)
+    return folder, printed, {name: int((folder / name).read_text()) for name in "abcd"}
+
+
+def test_stages_share_a_process_only_under_equal_conditions(ran):
+    *_, pids = ran
+    assert pids["a"] == pids["b"]
+    assert len({pids["a"], pids["c"], pids["d"]}) == 3
+
+
+def test_what_a_stage_prints_comes_out_in_its_place(ran):
+    folder, printed, _ = ran
     assert printed.index("in a None") < printed.index("stage 'b'") < printed.index("in c 1")
-    assert (tmp_path / "log").read_text() == "in d None\n"
+    assert (folder / "log").read_text() == "in d None\n"
     assert "Error: no good" in printed
-    wait_for(lambda: all(map(has_ended, (a, c, d))))
-    assert not list(tmp_path.glob(".dvc/tmp/coterie-*"))
+
+
+def test_the_residents_end_with_dvc_and_remove_their_sockets(ran):
+    folder, _, pids = ran
+    wait_for(lambda: all(map(has_ended, pids.values())))
+    assert not list(folder.glob(".dvc/tmp/coterie-*"))
 
 
 @pytest.mark.parametrize(
