@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from coterie.tracking.registry import log_model
     from coterie.tracking.sweeps import from_mlflow
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "EnsembleSelector",

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,3 +83,13 @@ def test_many_equal_rows_of_mixed_classes_are_separate_cases(in_time_order):
     kinds = np.arange(60).repeat(50)
     truth = rng.integers(2, size=60)[kinds] ^ (rng.random(3000) < 0.1)
     assert copies_in_features(kinds[:, None], truth, in_time_order) is None
+
+
+@pytest.mark.parametrize("distinct", ["text", "time"])
+def test_rows_that_share_only_a_code_are_no_copies(distinct):
+    rng = np.random.default_rng(0)
+    shops, numbers = rng.integers(80, size=600), rng.permutation(600)
+    columns = {"text": [f"order number {number}" for number in numbers], "time": 1e9 + numbers}
+    table = pd.DataFrame({"shop": shops, distinct: columns[distinct]})
+    truth = shops % 2 if distinct == "text" else rng.integers(2, size=600)
+    assert copies_in_features(table, truth) is None

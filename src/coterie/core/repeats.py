@@ -25,16 +25,22 @@ _CHANCE_REPEATS = 0.1  # the share of the rows whose votes may equal another's b
 def copies_in_features(X: Any, truth: Array, in_time_order: bool = False) -> Array | None:
     """Copies are rows with equal features. Their ids may differ.
 
-    Equal rows that differ in class are separate cases if there are many of each, or if they come
-    `in_time_order`, where a case may well recur.
+    Equal rows that differ in class are separate cases if there are many of each, if they have ids
+    of their own, or if they come `in_time_order`, where a case may well recur.
     """
     from coterie.core.rows import as_table  # which imports scikit-learn; `select` needs none
 
     table = as_table(X)
-    patterns = _equal_rows(X if table is None else table)
+    table = _comparable(X if table is None else table)
+    is_id = np.array([_could_be_id(column) for _, column in table.items()], bool)
+    has_ids = is_id.any() and not is_id.all()
+    patterns = _patterns(table.loc[:, ~is_id] if has_ids else table)
     if patterns is None or (n_patterns := patterns.max() + 1) == len(patterns):
         return None
-    if in_time_order or len(patterns) > _MOST_COPIES * n_patterns:
+    are_many = len(patterns) > _MOST_COPIES * n_patterns
+    if has_ids and are_many:  # hardly anything else tells the rows apart, so it is no id
+        return None
+    if has_ids or are_many or in_time_order:
         is_repeated = np.bincount(patterns)[patterns] > 1
         classes = pd.Series(truth[is_repeated]).groupby(patterns[is_repeated]).nunique()
         if classes.mean() > _MIXED:
@@ -61,7 +67,8 @@ def copies_in_answers(held_out: MemberAnswers) -> Array | None:
     return np.where(may_be_copy, patterns, n_rows + np.arange(n_rows))
 
 
-def _equal_rows(X: Any) -> Array | None:
+def _comparable(X: Any) -> pd.DataFrame:
+    """Rows of any kind as a table whose cells can be hashed."""
     if sparse.issparse(X):
         matrix = sparse.csr_array(X).sorted_indices()
         columns = np.split(matrix.indices, matrix.indptr[1:-1])
@@ -70,13 +77,7 @@ def _equal_rows(X: Any) -> Array | None:
     elif isinstance(X, np.ndarray):
         X = X.reshape(len(X), -1)
     table = pd.DataFrame(X if hasattr(X, "shape") else list(map(repr, X))).infer_objects()
-    table = table.astype({name: str for name, dtype in table.dtypes.items() if dtype == "O"})
-    is_id = np.array([_could_be_id(column) for _, column in table.items()], bool)
-    patterns = _patterns(table.loc[:, ~is_id]) if is_id.any() and not is_id.all() else None
-    # If hardly anything else tells the rows apart, that column is a feature after all.
-    if patterns is None or len(table) > _MOST_COPIES * (patterns.max() + 1):
-        return _patterns(table)
-    return patterns
+    return table.astype({name: str for name, dtype in table.dtypes.items() if dtype == "O"})
 
 
 def _patterns(table: pd.DataFrame) -> Array | None:
@@ -89,8 +90,9 @@ def _digests(table: pd.DataFrame) -> Array:
 
 
 def _could_be_id(column: pd.Series) -> bool:
-    """Whether a column differs in every row, and is no measurement with decimals."""
+    """Whether a column differs in every row, and is neither a measurement nor free text."""
     start = column.iloc[:100]  # settles most columns
     if not start.is_unique or (start.dtype.kind == "f" and (start % 1 != 0).any()):
         return False
-    return column.is_unique
+    is_free_text = start.dtype == "str" and start.str.contains(" ").mean() > 0.5
+    return not is_free_text and column.is_unique
