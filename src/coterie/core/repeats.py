@@ -25,8 +25,8 @@ _CHANCE_REPEATS = 0.1  # the share of the rows whose votes may equal another's b
 def copies_in_features(X: Any, truth: Array, in_time_order: bool = False) -> Array | None:
     """Copies are rows with equal features. Their ids may differ.
 
-    Equal rows that differ in class are separate cases if there are many of each, if they have ids
-    of their own, or if they come `in_time_order`, where a case may well recur.
+    Equal rows that differ in class are separate cases if there are many of each. So are those that
+    have ids of their own, or come `in_time_order`, unless even their decimals are equal.
     """
     from coterie.core.rows import as_table  # which imports scikit-learn; `select` needs none
 
@@ -40,7 +40,7 @@ def copies_in_features(X: Any, truth: Array, in_time_order: bool = False) -> Arr
     are_many = len(patterns) > _MOST_COPIES * n_patterns
     if has_ids and are_many:  # hardly anything else tells the rows apart, so it is no id
         return None
-    if has_ids or are_many or in_time_order:
+    if are_many or ((has_ids or in_time_order) and not _has_measurements(table)):
         is_repeated = np.bincount(patterns)[patterns] > 1
         classes = pd.Series(truth[is_repeated]).groupby(patterns[is_repeated]).nunique()
         if classes.mean() > _MIXED:
@@ -87,6 +87,12 @@ def _patterns(table: pd.DataFrame) -> Array | None:
 
 def _digests(table: pd.DataFrame) -> Array:
     return pd.util.hash_pandas_object(table, index=False, categorize=False).to_numpy()
+
+
+def _has_measurements(table: pd.DataFrame) -> bool:
+    """Whether some column has so many values with decimals that they would not recur by chance."""
+    numbers = table.head(5_000).select_dtypes("floating")
+    return bool((numbers.where(numbers % 1 > 0).nunique() >= _FEWEST_PATTERNS).any())
 
 
 def _could_be_id(column: pd.Series) -> bool:
