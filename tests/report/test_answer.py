@@ -18,7 +18,7 @@ def stored_rows(results):
 def test_f1_is_that_of_the_rare_class_which_the_answer_names(plain):
     rows = stored_rows(plain)
     expected = f"{f1_score(rows['truth'], rows['predicted'], pos_label=0):.4f}"
-    assert f"{expected} F1 on rows held out from t.csv" in Answer(plain).headline
+    assert f"{expected} test F1, on rows held out from t.csv" in Answer(plain).headline
     assert metrics_table(Answer(plain)).rows[0][:2] == ["F1", expected]
     assert "The positive class is 'churn'." in text_of(plain)
 

@@ -66,8 +66,8 @@ def test_a_full_studys_report_leads_with_the_answer(run, n_figures, name, reques
     model = read(out / "model.json")
     size, accuracy = model["ensemble"]["cardinality"], f"{model['test_accuracy']:.2%}"
     assert page.inner_text("h1") == (
-        f"Use {size} of the {model['pool_size']} members: {accuracy} accuracy on rows held out "
-        f"from {name}"
+        f"Use {size} of the {model['pool_size']} members: {accuracy} test accuracy, on rows "
+        f"held out from {name}"
     )
     assert "search.generations: 5" in page.inner_text("#answer")
 

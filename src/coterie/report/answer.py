@@ -55,7 +55,7 @@ class Answer:
         score = self.metric.format(self.model[f"test_{self.metric.name}"])
         return (
             f"Use {self.ensemble['cardinality']} of the {self.model['pool_size']} members: "
-            f"{score} {self.metric.title} on rows held out from {self.source}"
+            f"{score} test {self.metric.title}, on rows held out from {self.source}"
         )
 
     @property
@@ -186,7 +186,9 @@ class Answer:
         if settings.search.early_exit is not None:
             sentences.append(self._early_exit)
         if self.model.get("refitted"):
-            sentences.append("After the scoring, the members were trained again on all the rows.")
+            sentences.append(
+                "The score is from before the refit, in which the members were trained on all rows."
+            )
         if settings.pool.from_mlflow:
             sentences.append("The score holds only if the rows are new to the models from MLflow.")
         if trusted := self.model.get("trusted"):
