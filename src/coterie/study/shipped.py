@@ -146,7 +146,9 @@ class SavedModel:
         found = Share(_hashes(rows[columns]).isin(seen).mean(), len(rows))
         natural = Share(seen.duplicated(keep=False).mean(), len(seen))
         is_beyond = found.value > natural.value + 0.01 and shares_p_value(natural, found) < 0.001
-        return found.value if is_beyond else 0.0
+        if is_beyond:
+            return found.value
+        return None if self.results.settings.pool.from_mlflow else 0.0  # trained on other rows
 
 
 def _identifying_columns(rows: pd.DataFrame) -> list[str]:
