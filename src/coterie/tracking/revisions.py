@@ -165,7 +165,7 @@ class _Revision:
 
     def _differs(self, path: str, recorded: str) -> bool:
         """Whether a file has changed. One outside the revision, as in a library, has not."""
-        with suppress(OSError, DvcException), self._open(path) as file:
+        with suppress(OSError, DvcException, DataIndexDirError), self._open(path) as file:
             return fingerprint(file) != recorded
         return False
 
@@ -176,7 +176,7 @@ class _Revision:
         place, system = self._inside(path), self.repo.dvcfs
         if self.checked_out:
             place, system = str(self._local(path)), self.repo.fs
-        with suppress(DvcException, OSError):
+        with suppress(DvcException, DataIndexDirError, OSError):
             store, ignore = self.repo.cache.local, self.repo.dvcignore
             _, _, hashed = build(store, place, system, "md5", dry_run=True, ignore=ignore)
             return hashed.hash_info.value
