@@ -50,6 +50,9 @@ COLUMNS = {
         [f"{at} {RNG.choice(WORDS)} {RNG.choice(WORDS)} road" for at in range(ROWS)],
         "text",
     ),
+    "tags": ([",".join(RNG.choice(WORDS, 4)) for _ in range(ROWS)], "text"),
+    "mileage": ([f"{abs(value)} {'kmpl' if value > -1 else 'km/kg'}" for value in X], "mixed"),
+    "issued": (MOMENTS.strftime("%b-%y"), "date"),
     "seen": (MOMENTS.astype(str), "date"),
     "opens": (MOMENTS.strftime("%H:%M"), "date"),
     "email": ([f"{RNG.choice(WORDS)}{at}@example.com" for at in range(ROWS)], None),
@@ -90,6 +93,7 @@ def test_many_merges_make_one_short_note(load):
     [
         (["2 kg", "3kg", "500 g", "?"], [2, 3, 0.5, np.nan]),
         (["2h", "3h", "1h 30min"], [2, 3, 1.5]),
+        (["45:12", "1:02:03", "59:00"], [2712, 3723, 3540]),
         (["1,5 km", "2 km"], [1.5, 2]),
         (["950", "1.2k", "$3M"], [950, 1200, 3e6]),
         (["EUR 1,200.50", "EUR 7"], [1200.5, 7]),
@@ -189,6 +193,13 @@ def test_an_empty_column_at_predict_gets_a_note(load, tmp_path):
     (tmp_path / "new.csv").write_text("x,c\n1,\n2,NA\n")
     with pytest.warns(UserWarning, match="every row lacks 'c'"):
         load({"c": X**2}).schema.read(tmp_path / "new.csv")
+
+
+@pytest.mark.parametrize("first", ["1,5", "1"])
+def test_thousands_points_at_predict_are_not_taken_for_decimals(first, load, tmp_path):
+    (tmp_path / "new.csv").write_text(f"x;balance\n{first};573\n2;2.808\n")
+    with pytest.raises(ValueError, match=r"'2\.808' may be small or large"):
+        load({"balance": RNG.integers(40, size=ROWS) * 99}).schema.read(tmp_path / "new.csv")
 
 
 def test_new_values_of_a_long_list_are_no_error(load, tmp_path):

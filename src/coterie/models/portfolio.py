@@ -1,7 +1,7 @@
 """The pool that `coterie fit` trains on a table: a few strong, unlike models, sized to the table.
 
-Each member is a pipeline of three steps. All share one `FeatureEncoder`, and those of a kind share
-one `MemberInputs`, so a fold fits each of these once.
+Each member is a pipeline of three steps. They share their `FeatureEncoder`, and those of a kind
+share their `MemberInputs`, so a fold fits each of these once.
 """
 
 from typing import Any
@@ -25,6 +25,7 @@ LARGE_ROWS = 100_000
 MANY_CLASSES = 10
 
 _PROBE_ROWS = 3_000
+_MAX_KERNEL_WORK = 7e9  # rows x rows x columns
 
 
 def portfolio(X: Any, y: Array, features: FeatureEncoder | None, seed: int) -> dict[str, Any]:
@@ -42,36 +43,51 @@ def portfolio(X: Any, y: Array, features: FeatureEncoder | None, seed: int) -> d
     n_rows, n_classes = len(y), len(np.unique(y))
     kinds = list(features.kinds.values()) if features else ["number"] * X.shape[1]
     is_numeric = "text" not in kinds and np.isin(kinds, TEXT_KINDS).mean() <= 0.2
+    is_small = n_rows < SMALL_ROWS
+    is_smooth = is_numeric and (features is None or is_small or _is_curved(X, y, features, seed))
+
+    # On measurements, the class rates of whole numbers would drown the numbers themselves.
+    plain = _without_codes(features) if features and is_numeric else features
+    if is_smooth and not is_small:
+        features = plain
     raw, scaled = MemberInputs(), MemberInputs(ranks=0.5, max_values=32)
+    standard = MemberInputs(ranks=0, max_values=32)
     every_value = MemberInputs(ranks=0.5, max_values=None) if n_classes <= MANY_CLASSES else scaled
 
-    members: dict[str, tuple[MemberInputs, Any]] = {}
-    if is_numeric and _suits_kernels(X, y, features, seed):
-        members["svm"] = MemberInputs(ranks=0, max_values=32), PairwiseSVM()
-        if n_rows < SMALL_ROWS:
-            members["svm-smooth"] = scaled, PairwiseSVM(C=1.5, sharpness=3)
+    members: dict[str, tuple[Any, ...]] = {}
+    if is_smooth and n_rows**2 * max(len(kinds), 30) <= _MAX_KERNEL_WORK:
+        members["svm"] = plain, standard, PairwiseSVM()
+        if is_small:
+            members["svm-smooth"] = plain, scaled, PairwiseSVM(C=1.5, sharpness=3)
     if n_rows < LARGE_ROWS:
-        members["extra-trees"] = scaled, _extra_trees(n_rows, len(kinds), is_numeric, seed)
+        forest = _extra_trees(n_rows, len(kinds), is_numeric, seed)
+        members["extra-trees"] = plain if is_smooth else features, scaled, forest
     for name, booster in _boosters(n_rows, n_classes, seed).items():
-        members[name] = raw, booster
-    members["mlp"] = scaled, _network(n_rows, seed)
-    strength = 0.6 if n_rows < SMALL_ROWS else 0.2
-    members["logistic"] = every_value, LogisticRegression(C=strength, tol=5e-4, max_iter=500)
+        members[name] = features, raw, booster
+    members["mlp"] = plain, scaled, _network(n_rows, seed)
+    linear = LogisticRegression(C=0.6 if is_small else 0.2, tol=5e-4, max_iter=500)
+    members["logistic"] = features, every_value, linear
+    return {name: _member(*steps) for name, steps in members.items()}
+
+
+def _member(features: FeatureEncoder | None, inputs: MemberInputs, model: Any) -> Any:
     if features is None:
-        return {name: model for name, (_, model) in members.items()}
-    return {
-        name: Pipeline([("features", features), ("inputs", inputs), ("model", model)])
-        for name, (inputs, model) in members.items()
-    }
+        return model
+    return Pipeline([("features", features), ("inputs", inputs), ("model", model)])
+
+
+def _without_codes(features: FeatureEncoder) -> FeatureEncoder:
+    """An encoder that takes all whole numbers for numbers only."""
+    if "code" not in features.kinds.values():
+        return features
+    kinds = {name: "number" if kind == "code" else kind for name, kind in features.kinds.items()}
+    return FeatureEncoder(kinds, features.random_state)
 
 
 def behind_dense_inputs(models: dict[str, Any], features: FeatureEncoder) -> dict[str, Any]:
     """Classifiers that take a matrix of standardised numbers, as members for a table."""
     inputs = MemberInputs(ranks=0, max_values=32)
-    return {
-        name: Pipeline([("features", features), ("inputs", inputs), ("model", model)])
-        for name, model in models.items()
-    }
+    return {name: _member(features, inputs, model) for name, model in models.items()}
 
 
 def _boosters(n_rows: int, n_classes: int, seed: int) -> dict[str, Any]:
@@ -130,23 +146,20 @@ def _network(n_rows: int, seed: int) -> StoppedNetwork:
     return StoppedNetwork(network, seed + 3)
 
 
-def _suits_kernels(X: Any, y: Array, features: FeatureEncoder | None, seed: int) -> bool:
-    """Whether an SVM is worth its time, which grows with the rows both to train and to predict.
+def _is_curved(X: Any, y: Array, features: FeatureEncoder, seed: int) -> bool:
+    """Whether an SVM on the plain numbers clearly beats a linear model, on a sample of the rows.
 
-    Past small tables it is so only where it clearly beats a linear model on a sample.
+    Only then is it worth its time, which grows with the rows both to train and to predict.
     """
-    if len(y) ** 2 * max(X.shape[1], 30) > 7e9:
-        return False
-    if len(y) < SMALL_ROWS or features is None:
-        return True
     sample = np.random.default_rng(seed).permutation(len(y))[:_PROBE_ROWS]
     learned, tested = np.split(sample, [2 * len(sample) // 3])
     if len(np.unique(y[learned])) < 2:
         return False
-    encode = Pipeline([("features", clone(features)), ("inputs", MemberInputs(ranks=0))])
-    matrices = encode.fit_transform(X.iloc[learned], y[learned]), encode.transform(X.iloc[tested])
-    svm_errors, linear_errors = (
-        (model.fit(matrices[0], y[learned]).predict(matrices[1]) != y[tested]).sum()
-        for model in (PairwiseSVM(), LogisticRegression(tol=1e-3, max_iter=500))
-    )
-    return bool(svm_errors < 0.8 * linear_errors)
+
+    def errors(encoder: FeatureEncoder, model: Any) -> int:
+        member = _member(clone(encoder), MemberInputs(ranks=0), model)
+        member.fit(X.iloc[learned], y[learned])
+        return int((member.predict(X.iloc[tested]) != y[tested]).sum())
+
+    linear = LogisticRegression(tol=1e-3, max_iter=500)
+    return errors(_without_codes(features), PairwiseSVM()) < 0.8 * errors(features, linear)

@@ -9,7 +9,7 @@ that run forward in time, and keeps every value that it sees, so the sums are ma
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,8 @@ from coterie.core.splits import Fold
 MIN_ROWS_PER_VALUE = 5  # a rarer value is stored only if such values are shown to predict
 FEW_VALUES = 12  # up to here, one-hot columns say all that there is to say
 
-_TREND_BINS = 20
-_PAIRED_COLUMNS = 8  # those with the most values
+_TREND_RANGES = 16
+_PAIRED_COLUMNS = 7  # of categories, and as many of whole numbers
 _MAX_PAIRS = 4
 _PAIR_SMOOTHING = 1.0
 SIGNIFICANT = 2.5  # standard errors
@@ -106,23 +106,38 @@ def acts_as_code(values: Any, targets: Targets) -> bool:
     positions, distinct = pd.factorize(values, use_na_sentinel=False)
     if len(distinct) > 0.97 * len(positions):
         return False
-    bins = np.zeros(len(distinct), int)
+    residuals = targets.centred
     if distinct.dtype.kind == "f":
-        order, counts = np.argsort(distinct), np.bincount(positions)
-        n_bins = min(_TREND_BINS, len(distinct) // 4)
-        bins[order] = (np.cumsum(counts[order]) - counts[order]) * n_bins // len(positions)
-        bins[np.isnan(distinct)] = _TREND_BINS
-    residuals = _less_means(targets.centred, bins[positions])
+        residuals = _less_trend(residuals, positions, distinct)
     return _Rates(positions, residuals, targets).evidence() > SIGNIFICANT
 
 
-def telling_pairs(codes: list[Array], targets: Targets) -> list[tuple[int, int]]:
-    """The pairs of columns whose values tell more together than apart, such as day and month."""
-    by_size = sorted(range(len(codes)), key=lambda at: -codes[at].max())
+def _less_trend(residuals: Array, positions: Array, numbers: Array) -> Array:
+    """What is left after a straight line is fitted in each of a few ranges of the numbers."""
+    order, counts = np.argsort(numbers), np.bincount(positions)
+    ranks = np.empty(len(numbers))
+    ranks[order] = (np.cumsum(counts[order]) - counts[order] / 2) / len(positions)
+    n_ranges = min(_TREND_RANGES, len(numbers) // 5)
+    ranges = np.where(np.isnan(numbers), n_ranges + 1, ranks * n_ranges).astype(int)[positions]
+    residuals = _less_means(residuals, ranges)
+    offsets = _less_means(ranks[positions, None], ranges)
+    slopes = _sums(residuals * offsets, ranges) / (_sums(offsets**2, ranges) + 1e-12)
+    return residuals - slopes[ranges] * offsets
+
+
+def telling_pairs(codes: list[Array], n_categories: int, targets: Targets) -> list[tuple[int, int]]:
+    """The pairs of columns whose values tell more together than apart, such as day and month.
+
+    The first `n_categories` columns are categories. The others are whole numbers, which are paired
+    with categories but not with each other.
+    """
+    largest = sorted(range(n_categories), key=lambda at: -codes[at].max())[:_PAIRED_COLUMNS]
+    numbers = range(n_categories, len(codes))[:_PAIRED_COLUMNS]
     evidence = {}
-    for first, second in combinations(by_size[:_PAIRED_COLUMNS], 2):
+    for first, second in [*combinations(largest, 2), *product(largest, numbers)]:
         positions, distinct = pd.factorize(pair_keys(codes[first], codes[second]))
-        if max(FEW_VALUES, 1.2 * codes[first].max()) < len(distinct) < 0.97 * len(positions):
+        most_values = max(codes[first].max(), codes[second].max())
+        if max(FEW_VALUES, 1.2 * most_values) < len(distinct) < 0.97 * len(positions):
             residuals = targets.centred
             for column in (first, second, first):
                 residuals = _less_means(residuals, codes[column], _PAIR_SMOOTHING)
@@ -145,8 +160,11 @@ def pair_keys(first: Array, second: Array) -> Array:
 
 def _less_means(residuals: Array, codes: Array, smoothing: float = 1e-9) -> Array:
     """What the mean of each code's rows leaves unexplained."""
-    sums = np.column_stack([np.bincount(codes, column) for column in residuals.T])
-    return residuals - (sums / (np.bincount(codes)[:, None] + smoothing))[codes]
+    return residuals - (_sums(residuals, codes) / (np.bincount(codes)[:, None] + smoothing))[codes]
+
+
+def _sums(columns: Array, codes: Array) -> Array:
+    return np.column_stack([np.bincount(codes, column) for column in columns.T])
 
 
 class _Rates:

@@ -36,6 +36,7 @@ _AMOUNT = re.compile(r"([+-]?\d[\d.,]*+) ?((?:[^\W\d_]|\u00b0)[^\d\s+-]*+(?: [^\
 _AMOUNTS = re.compile(rf"{_AMOUNT.pattern}(?: ?(?=\d){_AMOUNT.pattern}){{0,2}}")
 _CURRENCY_FIRST = re.compile(r"^(USD|EUR|GBP|CHF|CAD|AUD|INR|JPY|Rs\.?|R\$|kr\.?|\u20b9) ?(\d.*)")
 _DURATION = re.compile(r"-?\d{1,5} days?,? \+?\d\d?:\d\d:\d\d(\.\d+)?")  # as pandas writes it
+_STOPWATCH = re.compile(r"\d{1,5}(:[0-5]\d){1,2}(\.\d+)?")
 _TRUTH = {"true": "1", "false": "0"}
 _FEW_ROWS = 32  # up to here, plain lists are quicker than pandas
 
@@ -94,6 +95,8 @@ def amounts_of(cell: Any) -> list[tuple[str, str]] | None:
     text = written(cell).strip()
     if isinstance(cell, timedelta) or _DURATION.fullmatch(text):
         return [(f"{pd.Timedelta(cell).total_seconds():.6f}", "s")]
+    if _STOPWATCH.fullmatch(text):
+        return list(zip(reversed(text.split(":")), ("s", "min", "h"), strict=False))
     text = _CURRENCY_FIRST.sub(r"\2 \1", text_of(text)).lstrip("$\u20ac\u00a3\u00a5")
     if not _AMOUNTS.fullmatch(text):
         return None

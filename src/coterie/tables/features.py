@@ -5,8 +5,9 @@ its features. It is the first step of each member, and is fitted once in a fold 
 """
 
 from collections.abc import Callable
-from itertools import combinations
-from typing import Any, Self
+from dataclasses import replace
+from itertools import chain, combinations
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,7 @@ _PERIOD_STARTS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)  # as shares 
 _MAX_RATE_CLASSES = 10
 _MAX_TEXT_CLASSES = 100
 _MAX_PAIRED_DATES = 5
+_MAX_PAIRED_VALUES = 60  # of a whole number, such as a day or an hour
 _TEXT_EVIDENCE = 1.5  # standard errors; the words of a text that tells less are not stored
 
 
@@ -142,35 +144,57 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         dates = [name for name, kind in self.kinds.items() if kind == "date"]
         self.spans_ = list(combinations(dates[:_MAX_PAIRED_DATES], 2))
         self.numbers_: list[tuple[str, str]] = []
-        self.categories_: list[tuple[str, str, CategoryTable]] = []
-        self.texts_: list[tuple[str, TextScorer]] = []
-        looked_up, scores = [], []
+        categories, small_numbers = [], []
         for name, kind in self.kinds.items():
-            numbers, categories, candidates = _parts_of(kind, self._part(X, name), times is None)
-            self.numbers_ += [(name, part) for part in numbers]
-            for part in [*categories, *candidates]:
-                values = self._part(X, name, part)
-                if part in categories or acts_as_code(values, targets):
-                    table = CategoryTable()
-                    looked_up.append(table.fit_transform(values, targets))
-                    self.categories_.append((name, part, table))
-            if kind == "text":
-                scorer = TextScorer()
-                every_class = Targets(_indicators(y, _MAX_TEXT_CLASSES), weights, inner)
-                by_class = scorer.fit_transform(X[name], every_class, rng)
-                if (
-                    evidence_of(by_class - by_class.mean(axis=0), every_class.centred)
-                    > _TEXT_EVIDENCE
-                ):
-                    scores.append(by_class)
-                    self.texts_.append((name, scorer))
-        codes = [column for column, _ in looked_up]
-        self.pairs_ = [(*pair, CategoryTable()) for pair in telling_pairs(codes, targets)]
-        paired = [
-            table.fit_transform(pair_keys(codes[first], codes[second]), targets)[1]
-            for first, second, table in self.pairs_
+            parts = _parts_of(kind, self._part(X, name), any_period=times is None)
+            self.numbers_ += [(name, part) for part in parts.numbers]
+            categories += [(name, part) for part in parts.categories]
+            for part in parts.possible_codes:
+                if acts_as_code(values := self._part(X, name, part), targets):
+                    categories.append((name, part))
+                elif kind == "code" and len(pd.unique(values)) <= _MAX_PAIRED_VALUES:
+                    small_numbers.append((name, part))
+        looked_up, paired = self._fit_tables(X, categories, small_numbers, targets)
+        return self._features(X, looked_up, paired, self._fit_texts(X, y, targets, rng))
+
+    def _fit_tables(
+        self,
+        X: pd.DataFrame,
+        categories: list[tuple[str, str]],
+        small_numbers: list[tuple[str, str]],
+        targets: Targets,
+    ) -> tuple[list[tuple[Array, Array]], list[Array]]:
+        """Fit `categories_` and `pairs_`. A small number is a category only as part of a pair."""
+        tables = [(name, part, CategoryTable()) for name, part in [*categories, *small_numbers]]
+        looked_up = [
+            table.fit_transform(self._part(X, name, part), targets) for name, part, table in tables
         ]
-        return self._features(X, looked_up, paired, scores)
+        pairs = telling_pairs([codes for codes, _ in looked_up], len(categories), targets)
+        kept = sorted({*range(len(categories)), *chain(*pairs)})
+        self.categories_ = [tables[at] for at in kept]
+        self.pairs_ = [(kept.index(a), kept.index(b), CategoryTable()) for a, b in pairs]
+        looked_up = [looked_up[at] for at in kept]
+        paired = [
+            table.fit_transform(pair_keys(looked_up[a][0], looked_up[b][0]), targets)[1]
+            for a, b, table in self.pairs_
+        ]
+        return looked_up, paired
+
+    def _fit_texts(
+        self, X: pd.DataFrame, y: Array, targets: Targets, rng: np.random.Generator
+    ) -> list[Array]:
+        """Fit `texts_`, and return their cross-fitted scores."""
+        self.texts_: list[tuple[str, TextScorer]] = []
+        scores = []
+        if names := [name for name, kind in self.kinds.items() if kind == "text"]:
+            targets = replace(targets, indicators=_indicators(y, _MAX_TEXT_CLASSES))
+        for name in names:
+            scorer = TextScorer()
+            by_class = scorer.fit_transform(X[name], targets, rng)
+            if evidence_of(by_class - by_class.mean(axis=0), targets.centred) > _TEXT_EVIDENCE:
+                self.texts_.append((name, scorer))
+                scores.append(by_class)
+        return scores
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         """The features of new rows."""
@@ -214,44 +238,49 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         return pd.DataFrame(features, copy=False)
 
 
-def _parts_of(kind: str, column: Any, any_period: bool) -> tuple[list[str], list[str], list[str]]:
-    """A column's parts that are numbers, those that are categories, and those that may be codes.
+class _Parts(NamedTuple):
+    """Keys of `PARTS`, by what becomes of them."""
 
-    Without `any_period`, the model is for later rows than it was trained on.
-    """
+    numbers: list[str]
+    categories: list[str]
+    possible_codes: list[str]  # categories, if the training rows show that they tell something
+
+
+def _parts_of(kind: str, column: Any, any_period: bool) -> _Parts:
+    """Without `any_period`, the model is for later rows than it is trained on."""
     match kind:
         case "category":
-            return [], ["value"], []
+            return _Parts([], ["value"], [])
         case "code":
-            return ["value"], [], ["value"]
+            return _Parts(["value"], [], ["value"])
         case "mixed":
-            return ["leading number"], ["value"], ["leading number"]
+            return _Parts(["leading number"], ["value"], ["leading number"])
         case "text":
-            return ["length"], [], ["value"]
+            return _Parts(["length"], [], ["value"])
         case "date":
             return _date_parts(column[~np.isnan(column)], any_period)
-    return ["value"], [], []
+    return _Parts(["value"], [], [])
 
 
-def _date_parts(seconds: Array, any_period: bool) -> tuple[list[str], list[str], list[str]]:
-    numbers, categories, candidates = ["days"], [], ["day"]
+def _date_parts(seconds: Array, any_period: bool) -> _Parts:
+    parts = _Parts(["days"], [], ["day"])
     span = np.ptp(seconds) / DAY if len(seconds) else 0
     if len(np.unique(seconds[:10_000] % DAY)) > 1:
-        numbers.append("time of day")
-        categories.append("hour")
-        candidates.append("value")
+        parts.numbers.append("time of day")
+        parts.categories.append("hour")
+        parts.possible_codes.append("value")
     # A cycle that the rows pass through only once can't be told from a trend, and would carry
     # the past's trend into the future.
     cycles = 0 if any_period else 2
     if span > max(7 * cycles, 1):
-        numbers.append("weekday")
-        categories.append("weekday")
+        parts.numbers.append("weekday")
+        parts.categories.append("weekday")
     if span > 31 * max(cycles, 1):
-        numbers.append("day of month")
+        parts.numbers.append("day of month")
     if span > max(365 * cycles, 62):
-        numbers.append("day of year")
-        categories.append("month")
-    return numbers, categories, candidates
+        parts.numbers.append("day of year")
+        parts.categories.append("month")
+    return parts
 
 
 def _indicators(y: Array, most: int) -> Array:

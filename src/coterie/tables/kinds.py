@@ -35,8 +35,9 @@ _DATE = re.compile(
 )
 _YEAR_AND_MONTH = r"(19|20)\d\d(0[1-9]|1[012])"
 _YEAR_TO_DAY = _YEAR_AND_MONTH + r"(0[1-9]|[12]\d|3[01])"
-# Dates that are written with digits alone, by layout.
-_DIGIT_DATES = {
+# Dates that can only be read by their layout, such as those of digits alone.
+_TERSE_DATES = {
+    "%b-%y": r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-\d\d",
     "%Y%m": _YEAR_AND_MONTH,
     "%Y%m%d": _YEAR_TO_DAY,
     "%Y%m%d%H%M": _YEAR_TO_DAY + r"\d{4}",
@@ -71,7 +72,9 @@ _UNIT_FAMILIES = [
         },
     )
 ]
-_UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")
+# What stands between words, tags or the parts of a web address; or two characters of a script
+# that has no spaces.
+_WORD_BREAK = re.compile(r"[\s;,|]+|://|[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{2}")
 
 
 @dataclass
@@ -112,7 +115,7 @@ def as_numbers(how: Column, values: Array, labelled_code: bool) -> Reading:
 def as_dates(name: str, column: pd.Series, *, strict: bool = False) -> Reading | None:
     """With `strict`, an unclear order of day and month is an error, and so is any other cell."""
     sample = sample_of(column, 50)
-    layouts = _DIGIT_DATES | (_SERIAL_DATES if _TIME_NAME.fullmatch(name) else {})
+    layouts = _TERSE_DATES | (_SERIAL_DATES if _TIME_NAME.fullmatch(name) else {})
     fitting = (
         layout
         for layout, pattern in layouts.items()
@@ -235,9 +238,7 @@ def as_text(name: str, column: pd.Series, *, however_short: bool = False) -> Rea
     sample = sample_of(sizes.index.to_series())
     if len(sizes) <= min(MANY_VALUES, len(column) / 2) or not sample:
         return None
-    words = np.mean(
-        [len(text.split()) + len(_UNSPACED_SCRIPT.findall(text)) / 2 for text in sample]
-    )
+    words = np.mean([len(_WORD_BREAK.split(text)) for text in sample])
     frames = {re.sub(r"\d+", "0", text) for text in sample}  # "Order 17" is a code
     is_varied = (sizes == 1).sum() > 0.15 * sizes[~sizes.index.isin(MISSING)].sum()
     is_prose = len(frames) > 3 and (words >= 6 or (words >= 1.5 and is_varied))

@@ -105,16 +105,16 @@ class TableSchema(TransformerMixin, BaseEstimator):
         header = header if self.header else bool(header)
         rows = read_cells(Path(path), self.names, header, every_row=True, sheet=sheet)
         rows.columns = self._named(rows)
-        notes, empty = list(rows.attrs["notes"]), []
-        for how, place in zip(self.features, self._places(rows), strict=True):
-            column = rows.iloc[:, place]
-            if how["kind"] in ("number", "code"):
-                _require_same_notation(how, column)
-            elif how["kind"] == "category" and not (how.get("open") or allow_unknown):
+        places = zip(self.features, self._places(rows), strict=True)
+        columns = [(how, rows.iloc[:, place]) for how, place in places]
+        numbers = [(how, column) for how, column in columns if how["kind"] in ("number", "code")]
+        _require_same_notation(numbers, rows.attrs.get("separator"))
+        for how, column in columns:
+            if how["kind"] == "category" and not (how.get("open") or allow_unknown):
                 _require_known_values(how, column)
-            if len(rows) > 1 and _is_empty(how, column):
-                empty.append(how["name"])
-        if empty:
+        notes = list(rows.attrs["notes"])
+        empty = [how["name"] for how, column in columns if _is_empty(how, column)]
+        if empty and len(rows) > 1:
             notes.append(f"every row lacks {quoted(empty)}, which the model reads")
         for note in notes:
             warnings.warn(f"{path}: {note}", stacklevel=2)
@@ -217,19 +217,25 @@ def _require_known_values(how: Column, column: pd.Series) -> None:
         )
 
 
-def _require_same_notation(how: Column, column: pd.Series) -> None:
-    """Refuse numbers whose other decimal mark leaves it unclear how large they are."""
+def _require_same_notation(numbers: list[tuple[Column, pd.Series]], separator: str | None) -> None:
+    """Refuse a number such as 2.808 in a file that shows signs of another decimal mark."""
+    texts = [(how, column.astype("str")) for how, column in numbers if column.dtype.kind == "O"]
+    evidence = next(filter(None, (_with_other_mark(*pair) for pair in texts)), None)
+    for how, column in texts:
+        # Whole numbers in a file of semicolons are such a sign too, once they have a point.
+        if evidence or (separator == ";" and how["kind"] == "code" and how["decimal"] == "."):
+            cell = doubtful(column, ".") or (evidence and doubtful(column, ","))
+            if cell:
+                found = f"the file has {evidence!r}" if evidence else "held whole numbers"
+                raise ValueError(
+                    f"column {how['name']!r} had the decimal mark {how['decimal']!r} in training, "
+                    f"but {found}, so {cell!r} may be small or large; write it as in training"
+                )
+
+
+def _with_other_mark(how: Column, column: pd.Series) -> str | None:
+    """A cell that is a number only under the decimal mark that the column didn't have."""
     mark = how["decimal"]
-    other_mark = "," if mark == "." else "."
-    if (
-        column.dtype.kind != "O"
-        or not column.astype("str").str.contains(other_mark, regex=False).any()
-    ):
-        return
-    read_column(how, column)
-    other = [cell for cell in column.unique() if number_of(cell, mark) is None]
-    if other and (cell := doubtful(column, other_mark)):
-        raise ValueError(
-            f"column {how['name']!r} had the decimal mark {mark!r} in training, but has "
-            f"{other[0]!r} here, so {cell!r} may be small or large; write it as in training"
-        )
+    suspects = column[column.str.contains("," if mark == "." else ".", regex=False)].unique()
+    odd = (cell for cell in suspects if number_of(cell, mark) is None)
+    return next((cell for cell in odd if number_of(cell) is not None), None)

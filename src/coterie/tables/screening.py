@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from coterie.core import Array
-from coterie.tables.cells import each, leading_number, number_of
+from coterie.tables.cells import amounts_of, each, leading_number, number_of
 from coterie.tables.kinds import MANY_VALUES, Reading, sample_of
 
 _OWNER = (
@@ -88,7 +88,10 @@ def _plainly_measured(start: Array) -> bool:
 
 
 def _mostly_numbers(sample: list[str]) -> bool:
-    numbers = [number_of(text) is not None or _ZIP_PLUS_FOUR.fullmatch(text) for text in sample]
+    numbers = [
+        number_of(text) is not None or amounts_of(text) or _ZIP_PLUS_FOUR.fullmatch(text)
+        for text in sample
+    ]
     return sum(map(bool, numbers)) > len(sample) / 2
 
 
