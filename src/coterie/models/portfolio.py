@@ -64,7 +64,10 @@ def portfolio(X: Any, y: Array, features: FeatureEncoder | None, seed: int) -> d
         members["extra-trees"] = plain if is_smooth else features, scaled, forest
     for name, booster in _boosters(n_rows, n_classes, seed).items():
         members[name] = features, raw, booster
-    members["mlp"] = plain, scaled, _network(n_rows, seed)
+    if is_smooth and not is_small:
+        members["mlp"] = plain, standard, _network((256, 128), 3, n_rows, seed)
+    else:
+        members["mlp"] = plain, scaled, _network((128, 64), 8, n_rows, seed)
     linear = LogisticRegression(C=0.6 if is_small else 0.2, tol=5e-4, max_iter=500)
     members["logistic"] = features, every_value, linear
     return {name: _member(*steps) for name, steps in members.items()}
@@ -133,11 +136,11 @@ def _extra_trees(n_rows: int, n_columns: int, is_numeric: bool, seed: int) -> An
     )
 
 
-def _network(n_rows: int, seed: int) -> StoppedNetwork:
+def _network(layers: tuple[int, int], penalty: float, n_rows: int, seed: int) -> StoppedNetwork:
     batch_size = int(np.clip(n_rows // 100, 128, 512))
     network = MLPClassifier(
-        (128, 64),
-        alpha=8 * batch_size / max(n_rows, 200),  # scikit-learn divides it by the batch size
+        layers,
+        alpha=penalty * batch_size / max(n_rows, 200),  # which scikit-learn divides by the batch
         batch_size=batch_size,
         learning_rate_init=0.005,
         shuffle=False,

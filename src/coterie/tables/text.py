@@ -92,7 +92,9 @@ def _term_counts(texts: pd.Series) -> tuple[Any, pa.Array]:
     """A sparse matrix of how often each text has each term, and the terms."""
     text = pa.chunked_array(pa.array(texts.astype("str").fillna(""), pa.large_string()))
     text = pc.utf8_lower(pc.utf8_slice_codeunits(text.combine_chunks(), 0, MAX_CHARACTERS))
-    split = pc.utf8_split_whitespace(pc.replace_substring_regex(text, _SINGLE_CHARACTER, r" \1 "))
+    spaced = pc.replace_substring_regex(text, _SINGLE_CHARACTER, r" \1 ")
+    # Arrow may leave trailing space on the last word of an array, so it is trimmed first.
+    split = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(spaced))
     filled = pc.not_equal(split.flatten(), "")
     words = split.flatten().filter(filled)
     rows = np.asarray(pc.list_parent_indices(split).filter(filled), np.int32)
