@@ -23,7 +23,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool, save_model
 from coterie.members.members import Members
-from coterie.members.training import Pool
 from coterie.models.neighbours import NeighbourClassifier
 
 X, Y = load_wine(return_X_y=True)
@@ -95,7 +94,8 @@ def test_frozen_members_stay_trained_in_a_grid_search(make):
 def test_out_of_fold_answers_never_come_from_a_copy_of_the_row():
     rng = np.random.default_rng(0)
     points, noise = np.tile(rng.random((200, 3)), (3, 1)), np.tile(rng.integers(2, size=200), 3)
-    codes = Pool([NeighbourClassifier()], points, noise, rng).held_out(Members.codes)
+    pool = EnsembleSelector([NeighbourClassifier()])._open_pool(points, noise, None, None, rng)
+    codes = pool.held_out(Members.codes)
     assert (codes[:, 0] == noise).mean() < 0.62
 
 

@@ -10,13 +10,15 @@ import sys
 from zipfile import ZipFile
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from helpers import ROOT, coterie, mlflow_runs, named, read, result_bytes, sh
+from predictor.test_onnx import run
 from sklearn.base import clone
 from sklearn.metrics import f1_score
 
-from coterie import load_model, save_model
+from coterie import export_onnx, load_model, save_model
 
 FIXTURES = ROOT / "tests/fixtures/format-2"
 MODELS = ZipFile(FIXTURES / "models.zip")
@@ -198,3 +200,12 @@ def test_an_old_selector_takes_the_new_parameters(tmp_path):
     model = load_model(MODELS.extract(f"{name}.skops", tmp_path))
     assert (model.get_params()["positive"], model.get_params()["decision"]) == (None, None)
     assert clone(model.set_params(decision={"miss_cost": 3})).decision == {"miss_cost": 3}
+
+
+@pytest.mark.parametrize("study", ["short", "sweep"])
+def test_a_stored_model_can_be_exported(study, tmp_path):
+    model = load_model(unpacked(study, tmp_path) / "results/model.skops")
+    export_onnx(model, tmp_path / "model.onnx")
+    row = model[0].example()
+    _, probabilities = run(onnx.load(tmp_path / "model.onnx"), row)
+    np.testing.assert_allclose(probabilities, model.predict_proba(row), 0, 1e-5)

@@ -149,8 +149,8 @@ def test_the_user_s_first_rows_are_the_example(churn, folder):
 
 def test_it_requires_only_what_predicts(folder):
     needs = {Requirement(line).name for line in (folder / "requirements.txt").read_text().split()}
-    assert {"lightgbm", "scikit-learn"} <= needs
-    assert not needs & {"coterie", "xgboost", "xgboost-cpu", "dvc", "optuna", "skops"}
+    assert {"numba", "scikit-learn"} <= needs
+    assert not needs & {"coterie", "lightgbm", "xgboost", "xgboost-cpu", "dvc", "optuna", "skops"}
 
 
 def test_the_logged_code_has_no_compiled_files(churn):

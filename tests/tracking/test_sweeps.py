@@ -184,7 +184,8 @@ def test_a_logged_ensemble_links_to_its_members(sweep, logged_ensemble):
 
 def test_a_logged_ensemble_is_served_with_its_members_packages(saved, logged_ensemble):
     requirements = Path(logged_ensemble.artifact_path, "requirements.txt").read_text()
-    assert all(package in requirements for package in ("catboost", "lightgbm", "xgboost"))
+    assert "catboost" in requirements
+    assert "lightgbm" not in requirements and "xgboost" not in requirements  # these are compiled
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "path", [*sys.path])  # MLflow puts a loaded model's code there
         served = mlflow.pyfunc.load_model(logged_ensemble.model_uri).predict(X)

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
+
+from coterie.cli.evaluate import Trust
 
 
 def export(
     model: Annotated[Path, Argument(help="A run's folder, or its model.skops.")],
     file: Annotated[Path, Argument(help="The file to write, such as model.onnx.")],
-    trust: Annotated[
-        list[str] | None, Option(help="A type of your own that the model may hold; it may run.")
-    ] = None,
+    trust: Trust = None,
 ) -> None:
     """Write a model, with its preprocessing, as one file for ONNX Runtime."""
     from coterie.serving.export import export_onnx

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from coterie.cli.evaluate import Trust
 from coterie.cli.options import Header
 
 
@@ -17,9 +18,7 @@ def predict(
     sheet: Annotated[
         str | None, Option(help="The sheet of a workbook that holds the rows.")
     ] = None,
-    trust: Annotated[
-        list[str] | None, Option(help="A type of your own that the model may hold; it may run.")
-    ] = None,
+    trust: Trust = None,
 ) -> None:
     """Apply a saved ensemble. Prints CSV: the label, then each class's probability."""
     from coterie.serving.rows import predictions, read_rows

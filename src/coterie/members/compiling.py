@@ -1,6 +1,6 @@
 """Compiling trained members, and checking that they still give their own answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Compiler:
             return "its rows are not a dense table"
         columns = [reader.column for reader in self._readers]
         try:
-            expression = describe(member, route, self._input_of(member))
+            expression = describe(member, route, hstack(map(read, self._readers)), columns)
             answers = Program.of([Stage(expression)], columns)(self.sample)
         except NotCompilable as error:
             return str(error)
@@ -46,16 +46,13 @@ class Compiler:
             return f"its compiled answers differ by {difference:.1g}"
         return CompiledMember(expression, route.asker.classes, columns, route.asker.votes_only)
 
-    def _input_of(self, member: Any) -> Expression:
-        """The columns in the order in which the member was trained."""
-        names = getattr(parts_of(member)[0], "feature_names_in_", None)
-        if names is None or not isinstance(self._readers[0].column, str):
-            return hstack(map(read, self._readers))
-        known = {str(reader.column).replace(" ", "_"): reader for reader in self._readers}
-        known |= {str(reader.column): reader for reader in self._readers}  # before LightGBM's names
-        return hstack(read(known.get(name, Reader(name))) for name in map(str, names))
 
-
-def describe(member: Any, route: Route, x: Expression) -> Expression:
-    """A member's probabilities for the classes of the whole pool."""
+def describe(member: Any, route: Route, x: Expression, columns: Sequence[Any]) -> Expression:
+    """A member's probabilities for the pool's classes. `columns` are x's names, if it has any."""
+    names = getattr(parts_of(member)[0], "feature_names_in_", None)
+    if names is not None and columns and isinstance(columns[0], str):
+        by_name = dict(zip(columns, x.columns(), strict=True))
+        by_name = {name.replace(" ", "_"): by_name[name] for name in columns} | by_name  # LightGBM
+        # A ColumnTransformer may do without some of the columns that it was trained on.
+        x = hstack(by_name[name] if name in by_name else read(Reader(name)) for name in names)
     return on_columns(probabilities(member, x), route.asker.places, len(route.asker.classes))

@@ -4,7 +4,7 @@
 about only some of the rows, as early exit and the dynamic fusion rules do.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Literal, Self
@@ -79,14 +79,14 @@ class Members:
                 reasons[name] = result  # nearest neighbours have a kernel of their own
         return Members(self.estimators, self.classes, compiled, reasons)
 
-    def expressions(self, x: Expression) -> list[Expression]:
-        """Each member's probabilities for the rows x. Raises `NotCompilable`, with its name."""
+    def expressions(self, x: Expression, columns: Sequence[Any]) -> list[Expression]:
+        """Each member's probabilities for rows with these columns. `NotCompilable` names it."""
         expressions = []
         for (name, member), route in zip(self.estimators.items(), self.routes, strict=True):
             try:
                 if name in self.not_compiled:
                     raise NotCompilable(self.not_compiled[name])
-                expressions.append(describe(self.compiled.get(name, member), route, x))
+                expressions.append(describe(self.compiled.get(name, member), route, x, columns))
             except NotCompilable as error:
                 raise NotCompilable(
                     f"member {name!r} is not compiled, as {error}. Fit again without it in the pool"

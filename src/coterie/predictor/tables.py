@@ -172,7 +172,7 @@ def feature_encoder(encoder: Any, x: Expression) -> Expression:
     features = [part_of(*named).astype(np.float32) for named in encoder.numbers_]
     for first, second in encoder.spans_:
         features.append(((columns[second] - columns[first]) / DAY).astype(np.float32))
-    codes = []
+    codes: list[Any] = []
     for name, part, table in encoder.categories_:
         if part == "value" and encoder.kinds[name] in TEXT_KINDS:
             positions = read_with(CategoryReader(name, tuple(table.codes_)), columns[name])
@@ -181,7 +181,8 @@ def feature_encoder(encoder: Any, x: Expression) -> Expression:
         features.append(_code_and_statistics(table, positions))
         codes.append(features[-1][:, 0])
     for first, second, table in encoder.pairs_:
-        positions = codes_among(list(table.codes_), pair_keys(codes[first], codes[second]))
+        keys: Any = pair_keys(codes[first], codes[second])
+        positions = codes_among(list(table.codes_), keys)
         features.append(_code_and_statistics(table, positions)[:, 1:])
     scores = [read_with(TextReader(name, scorer), columns[name]) for name, scorer in encoder.texts_]
     return hstack([*features, *scores])

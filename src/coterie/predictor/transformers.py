@@ -196,7 +196,9 @@ def _selector(selector: Any, x: Expression) -> Expression:
 
 
 def _simple_imputer(imputer: Any, x: Expression) -> Expression:
-    marker, filled, gaps = imputer.missing_values, [], []
+    marker = imputer.missing_values
+    filled: list[Any] = []
+    gaps: list[Any] = []
     if not isinstance(marker, Real) and marker is not pd.NA:
         raise NotCompilable(f"its imputer takes {marker!r} for missing")
     dtype = np.float32 if _is_single(x) else np.float64

@@ -4,7 +4,7 @@
 picks the ensemble from them, and the pool trains the chosen members on all the rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property, partial
 from numbers import Real
@@ -244,13 +244,13 @@ class EnsembleSelector(PoolClassifier):
             pass
         members, compiled = self.members_, None
         if len(members.compiled) == len(members):
-            stages = self._stages(transformed(schema, columns_named(members.columns)))
+            stages = self._stages(transformed(schema, columns_named(members.columns)), ())
             compiled = CompiledEnsemble(stages, self.combiner_, self.classes_, members.columns)
         members.programs[key] = compiled
         return compiled
 
-    def _stages(self, x: Expression) -> list[Stage]:
-        return stages_of(self.combiner_, self.members_.expressions(x), self._labels_only)
+    def _stages(self, x: Expression, columns: Sequence[Any]) -> list[Stage]:
+        return stages_of(self.combiner_, self.members_.expressions(x, columns), self._labels_only)
 
     def _combine(self, method: str, X: Any) -> Array:
         X = self._checked(X)

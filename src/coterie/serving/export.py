@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from coterie.predictor.expressions import NotCompilable, columns_named
+from coterie.predictor.expressions import Expression, NotCompilable, columns_named
 from coterie.predictor.transformers import transformed
 from coterie.selection.compiled import without_exits
 from coterie.selection.selector import EnsembleSelector
@@ -53,13 +53,21 @@ def export_onnx(model: Any, path: str | Path) -> None:
     try:
         x = columns_named(columns)
         for step in steps:
-            x = transformed(step, x)
-        probabilities: Any = without_exits(selector._stages(x))
+            x = _transformed(step, x)
+        keeps_names = all(isinstance(step, TableSchema) for step in steps)
+        probabilities: Any = without_exits(selector._stages(x, columns if keeps_names else ()))
         codes: Any = selector.combiner_.decide(probabilities)
         graph = onnx_model(probabilities, codes, selector.classes_, columns)
     except NotCompilable as error:
         raise ValueError(f"the model can't be exported: {error}") from None
     write_whole(Path(path), graph.SerializeToString())
+
+
+def _transformed(step: Any, x: Expression) -> Expression:
+    try:
+        return transformed(step, x)
+    except NotCompilable as error:
+        raise NotCompilable(f"{error}. Serve it from Python, with log_model") from None
 
 
 def _columns_of(first_step: Any) -> list[Any]:
