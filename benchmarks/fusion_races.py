@@ -90,7 +90,7 @@ def weights(objects, queries, features, members=10):
     points, new = rng.normal(size=(objects, features)), rng.normal(size=(queries, features))
     owners, variance = rng.integers(members, size=objects), features / 2
     influence, backing = Influence(points, owners, members), np.eye(members)[owners]
-    race = Race(lambda: influence.shares(new, [variance])[0])
+    race = Race(lambda: influence.weights(new, [variance])[0])
 
     def plain(batch):
         distances = cdist(batch, points, "sqeuclidean")

@@ -18,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import coterie
 from benchmarks.race import Race
 from benchmarks.rivals import NumpyScorer, autogluon
-from coterie.selection.searches.problem import masks_of
+from coterie.selection.searches.objectives import masks_of
 
 POPULATION = 128
 

@@ -103,9 +103,9 @@ def test_weights_follow_equation_6():
 
 def test_duplicates_share_the_weight_unless_left_out():
     influence = Influence(np.array([[1.0], [1.0], [1.0], [2.0]]), np.array([0, 0, 1, 2]), 3)
-    np.testing.assert_allclose(influence.shares(np.array([[1.0]]), [1.0])[0], [[2 / 3, 1 / 3, 0]])
+    np.testing.assert_allclose(influence.weights(np.array([[1.0]]), [1.0])[0], [[2 / 3, 1 / 3, 0]])
     np.testing.assert_allclose(
-        influence.shares(np.array([[1.0]]), [1.0], leave_out=True)[0], [[0, 0, 1]]
+        influence.weights(np.array([[1.0]]), [1.0], leave_out=True)[0], [[0, 0, 1]]
     )
 
 
@@ -126,9 +126,9 @@ def test_memory_does_not_grow_as_queries_times_objects():
         Influence(rng.random((5000, 4)), rng.integers(3, size=5000), 3),
         rng.random((20_000, 4)),
     )
-    influence.shares(queries[:1], [1.0])
+    influence.weights(queries[:1], [1.0])
     tracemalloc.start()
-    influence.shares(queries, [1.0])
+    influence.weights(queries, [1.0])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5000 * 20_000 * 8 / 8

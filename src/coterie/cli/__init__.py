@@ -1,4 +1,4 @@
-"""The command line, a module per command. Each imports its work late, so --help is instant."""
+"""The command line, whose commands import their work late, so that --help is instant."""
 
 import atexit
 import gc
@@ -38,7 +38,7 @@ def _coterie(
     ] = False,
 ) -> None:
     """Pick a small, accurate ensemble out of a large pool of classifiers, and fuse it."""
-    os.environ[DEBUG] = "1" * debug
+    os.environ[DEBUG] = "1" if debug else ""
 
 
 def main() -> None:

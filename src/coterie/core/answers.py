@@ -39,13 +39,13 @@ class MemberAnswers:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def __getitem__(self, rows: Any) -> Self:
+    def __getitem__(self, indices: Any) -> Self:
         return replace(
             self,
-            answers=self.answers[rows],
-            truth=self.truth[rows],
-            weights=None if self.weights is None else self.weights[rows],
-            groups=None if self.groups is None else self.groups[rows],
+            answers=self.answers[indices],
+            truth=self.truth[indices],
+            weights=None if self.weights is None else self.weights[indices],
+            groups=None if self.groups is None else self.groups[indices],
         )
 
     @property

@@ -1,4 +1,7 @@
-"""Checks of arguments that many functions share, with messages that say what would be right."""
+"""The limit on a pool's size, and the checks of arguments that many functions share.
+
+Each message says what would be right. The limit on classes is in `labels`.
+"""
 
 from collections.abc import Collection
 from numbers import Integral

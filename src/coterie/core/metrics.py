@@ -132,11 +132,11 @@ def _hits(truth: Array, probabilities: Array) -> Array:
     return (probabilities.argmax(axis=1) == truth).astype(float)
 
 
-def _equal_rows(totals: Array) -> Array:
+def _gain_per_row(totals: Array) -> Array:
     return np.full(len(totals), 1 / totals.sum())
 
 
-def _equal_classes(totals: Array) -> Array:
+def _gain_per_class(totals: Array) -> Array:
     return 1 / np.where(totals > 0, totals, totals.max())
 
 
@@ -145,7 +145,7 @@ def _accuracy(truth: Array, probabilities: Array, weights: Array, predicted: Arr
 
 
 def _mean_recall(truth: Array, probabilities: Array, weights: Array, predicted: Array) -> float:
-    gains = _equal_classes(np.bincount(truth, weights))
+    gains = _gain_per_class(np.bincount(truth, weights))
     return np.average(predicted == truth, weights=weights * gains[truth])
 
 
@@ -176,10 +176,14 @@ def _mcc(truth: Array, probabilities: Array, weights: Array, predicted: Array) -
 
 
 ACCURACY = Metric(
-    "accuracy", "accuracy", _accuracy, style=".2%", per_row=_hits, gain_per_hit=_equal_rows
+    "accuracy", "accuracy", _accuracy, style=".2%", per_row=_hits, gain_per_hit=_gain_per_row
 )
 BALANCED_ACCURACY = Metric(
-    "balanced_accuracy", "balanced accuracy", _mean_recall, style=".2%", gain_per_hit=_equal_classes
+    "balanced_accuracy",
+    "balanced accuracy",
+    _mean_recall,
+    style=".2%",
+    gain_per_hit=_gain_per_class,
 )
 F1 = Metric("f1", "F1", _f1, of_positive_class=True)
 MCC = Metric("mcc", "Matthews correlation", _mcc)

@@ -26,7 +26,7 @@ class Auto(Rule):
         validation = validation.with_every_class()
         shape = validation.n_members, validation.n_classes
         self.shares = LeastSquares(*shape).fit(validation).shares
-        tolerance = max(0.5 / len(validation.truth), TOLERANCE)  # half a row's worth
+        tolerance = max(0.5 / len(validation.truth), TOLERANCE)  # the gradient of half a row
         self.stacking = Stacking(*shape).fit(validation, tolerance)
         answers = self._with_mean(validation.answers)
         _, size, n_classes = answers.shape

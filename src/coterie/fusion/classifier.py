@@ -121,7 +121,19 @@ class FusionClassifier(PoolClassifier):
 
     @without_autologging()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Train the members and the rule. Rows of one group stay on one side of every split."""
+        """Train the members and the rule.
+
+        Parameters
+        ----------
+        X : array, DataFrame, or any rows that the members take
+            The training rows. For frozen members, rows that they were not trained on.
+        y : array of shape (samples,)
+            The true labels.
+        sample_weight : array of shape (samples,), optional
+            How much each row counts, for the members and for the rule.
+        groups : array of shape (samples,), optional
+            A label for each row, such as its customer. A group stays on one side of every split.
+        """
         return self._fit(X, y, sample_weight, groups)
 
     @without_autologging()
@@ -169,12 +181,14 @@ class FusionClassifier(PoolClassifier):
             raise ValueError(f"rule {self.rule!r} needs a dense table, not sparse or 1D input")
         self.reads_ = rule.reads
         measured = self._measured(pool, rule.stabilizing, known) if rule.trained else None
-        self.members_, self.encoder_, self.columns_ = pool.train(), None, None
+        self.members_ = pool.train()
+        self.encoder_ = self.columns_ = None
         if measured is None:
             self.members_.codes(take_rows(pool.X, np.arange(1)))  # fails now, if it ever would
         else:
             rule.fit(self._validation(pool, measured, rule.local))
-        self.rule_, self.members_ = rule, self.members_.compile(pool.X)
+        self.rule_ = rule
+        self.members_ = self.members_.compile(pool.X)
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -188,7 +202,7 @@ class FusionClassifier(PoolClassifier):
         if size <= batch:
             return self._fuse(X)
         batches = np.split(np.arange(size), range(batch, size, batch))
-        return np.concatenate([self._fuse(take_rows(X, rows)) for rows in batches])
+        return np.concatenate([self._fuse(take_rows(X, indices)) for indices in batches])
 
     @available_if(lambda self: hasattr(RULES.get(self.rule), "weights_at"))
     def member_weights(self, X: Any) -> Array:
@@ -214,20 +228,20 @@ class FusionClassifier(PoolClassifier):
         return pool.held_out(measure)
 
     def _validation(self, pool: Pool, measured: Array, local: bool) -> Validation:
-        rows, weights = pool.tested, None
+        indices, weights = pool.tested, None
         if pool.weights is not None:
-            copies, weights = _copies_and_weights(pool.weights[rows])
-            rows, measured = rows[copies], measured[copies]
-        points = np.empty((len(rows), 0))
+            copies, weights = _copies_and_weights(pool.weights[indices])
+            indices, measured = indices[copies], measured[copies]
+        points = np.empty((len(indices), 0))
         if local:
-            X = take_rows(pool.X, rows)
+            X = take_rows(pool.X, indices)
             self.columns_ = columns_read(self.members_, X)
             self.encoder_ = TableEncoder().fit(self._columns(X))
             points = self._points(X)
         answers = measured[..., : len(pool.classes)]
         return Validation(
             answers,
-            pool.truth[rows],
+            pool.truth[indices],
             len(pool.classes),
             weights,
             points=points,

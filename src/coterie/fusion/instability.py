@@ -81,18 +81,19 @@ def instability(
     if max_features is not None:
         require_count("max_features", max_features, 1)
     moves = min(max_features or len(movable), len(movable))
-    totals, rng = np.zeros(len(X)), np.random.default_rng(random_state)
+    totals = np.zeros(len(X))
+    rng = np.random.default_rng(random_state)
     if not moves:
         return totals
-    for rows in gen_batches(len(X), _BATCH_CELLS // ((moves + 1) * X.shape[1]) + 1):
-        columns = np.tile(movable, (rows.stop - rows.start, 1))
+    for batch in gen_batches(len(X), _BATCH_CELLS // ((moves + 1) * X.shape[1]) + 1):
+        columns = np.tile(movable, (batch.stop - batch.start, 1))
         if moves < len(movable):
             columns = rng.permuted(columns, axis=1)[:, :moves]
-        moved = _moved(take_rows(X, np.arange(rows.start, rows.stop)), columns, steps)
+        moved = _moved(take_rows(X, np.arange(batch.start, batch.stop)), columns, steps)
         outputs = probabilities_of(classifier, like(given, moved))
         outputs = outputs.reshape(len(columns), moves + 1, -1)
         slopes = (outputs[:, 1:] - outputs[:, :1]) / steps[columns, None]
-        totals[rows] = (slopes**2).sum(axis=(1, 2))
+        totals[batch] = (slopes**2).sum(axis=(1, 2))
     return totals * (len(movable) / moves)
 
 

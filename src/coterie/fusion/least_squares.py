@@ -19,6 +19,7 @@ class LeastSquares(WeightingRule):
     """Non-negative weights that minimise the squared error plus a pull toward equal weights."""
 
     pull: ClassVar[float] = 3.0
+    shares: Array  # each member's weight in the mean; model files store it under this name
 
     def fit(self, validation: Validation) -> Self:
         outputs, targets = _columns(validation)
@@ -43,7 +44,7 @@ class ShrunkStabilizer(LeastSquares):
         outputs, targets = _columns(validation)
         products = np.pad(outputs @ outputs.T, (0, 1))
         fits = []
-        for weights in self.influence.shares(validation.points, variances, leave_out=True):
+        for weights in self.influence.weights(validation.points, variances, leave_out=True):
             extra = np.einsum("sm,smc->sc", weights, validation.answers)
             extra = (extra * np.sqrt(validation.row_weights)[:, None]).ravel()
             products[-1] = products[:, -1] = np.append(outputs @ extra, extra @ extra)
@@ -58,7 +59,7 @@ class ShrunkStabilizer(LeastSquares):
         return self
 
     def weights_at(self, points: Array) -> Array:
-        local_weights = self.influence.shares(points, [self.variance])[0]
+        local_weights = self.influence.weights(points, [self.variance])[0]
         return self.shares + self.stabilizer_share * local_weights
 
 

@@ -38,7 +38,7 @@ class Stabilizer(WeightingRule):
     def weights_at(self, points: Array) -> Array:
         if self.options.form == "nearest":
             return one_hot(self.owners[self.neighbours.nearest(points)[0][:, 0]], len(self.members))
-        return self.influence.shares(points, [self.variance])[0]
+        return self.influence.weights(points, [self.variance])[0]
 
 
 def nearest_distances(points: Array) -> Array:
@@ -62,25 +62,28 @@ class Influence:
         self.norms = np.einsum("ij,ij->i", self.objects, self.objects)
         self.sizes = np.bincount(owners, minlength=n_owners)
 
-    def shares(self, queries: Array, variances: ArrayLike, *, leave_out: bool = False) -> Array:
-        """(variances, queries, owners). `leave_out` ignores the objects that equal the query."""
+    def weights(self, queries: Array, variances: ArrayLike, *, leave_out: bool = False) -> Array:
+        """The members' weights for each query, as (variances, queries, members).
+
+        `leave_out` ignores the objects that equal the query.
+        """
         queries = np.require(queries, float, ["C", "W"])
         if self.sizes.min() < 0 or not self.sizes.sum() == len(self.objects) == len(self.norms):
             raise ValueError("the saved validation objects are damaged")
         rates = 0.5 / np.maximum(variances, 1e-300)
-        shares = np.empty((len(queries), len(rates), len(self.sizes)))
+        weights = np.empty((len(queries), len(rates), len(self.sizes)))
         step = max(_BATCH_PAIRS // len(self.objects), 32)
 
-        def weigh(rows: slice) -> None:
-            for start in range(rows.start, rows.stop, step):
-                batch = slice(start, min(start + step, rows.stop))
+        def weigh(part: slice) -> None:
+            for start in range(part.start, part.stop, step):
+                batch = slice(start, min(start + step, part.stop))
                 distances = queries[batch] @ self.objects.T
                 _to_distances(distances, queries[batch], self.objects, self.norms, leave_out)
-                _weigh(distances, self.sizes, rates, shares[batch])
+                _weigh(distances, self.sizes, rates, weights[batch])
 
         with one_blas_thread():
             in_threads(weigh, len(queries), grain=4 * step)
-        return shares.swapaxes(0, 1)
+        return weights.swapaxes(0, 1)
 
 
 @summing_kernel
@@ -116,7 +119,7 @@ def _decay(x: float) -> float:
 
 
 @summing_kernel
-def _weigh(distances: Array, sizes: Array, rates: Array, shares: Array) -> None:
+def _weigh(distances: Array, sizes: Array, rates: Array, weights: Array) -> None:
     """Write each owner's share of each query's weight, for each of the Gaussians' rates."""
     as_integers = distances.view(np.int64)  # ordered as the distances are, and faster to compare
     least, factors = np.empty(1, np.int64), np.ones(distances.shape[1])
@@ -135,9 +138,9 @@ def _weigh(distances: Array, sizes: Array, rates: Array, shares: Array) -> None:
                 total = 0.0
                 for at in range(size):
                     total += _decay((owned[at] - nearest) * rate) * owned_factors[at]
-                shares[query, which, owner] = total
+                weights[query, which, owner] = total
                 start += size
                 whole += total
             for owner in range(len(sizes)):
-                share = shares[query, which, owner] / whole
-                shares[query, which, owner] = share if whole > 0 else 1 / len(sizes)
+                share = weights[query, which, owner] / whole
+                weights[query, which, owner] = share if whole > 0 else 1 / len(sizes)

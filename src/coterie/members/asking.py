@@ -183,7 +183,7 @@ class _NeighbourAsker(Asker):
         return self.places[self.model.neighbours_.vote(X, self.model.codes_)[:, 0]]
 
     def _model_probabilities(self, X: Any) -> Array:
-        return self.model.vote_shares(X)
+        return self.model.vote_fractions(X)
 
 
 class CompiledAsker(Asker):

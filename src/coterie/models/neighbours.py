@@ -226,13 +226,13 @@ class NeighbourClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        return self.vote_shares(validate_data(self, X, reset=False))
+        return self.vote_fractions(validate_data(self, X, reset=False))
 
     def predict(self, X: ArrayLike) -> Array:
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
 
-    def vote_shares(self, points: Array) -> Array:
+    def vote_fractions(self, points: Array) -> Array:
         """`predict_proba` for an array that is known to hold finite numbers."""
         indices = self.neighbours_.indices(points)[0]
         return count_votes(self.codes_[indices], len(self.classes_)) / self.neighbours_.count

@@ -21,31 +21,33 @@ def fuse(
     rules = list(RULES) if settings.fusion.rules == "all" else settings.fusion.rules
     rows = map_tasks(_accuracies, rules, [*members.values()], "rules", light=True)
     summary = rule_summary(pd.DataFrame(rows)).round(4) if rows else pd.DataFrame()
-    ratios = {str(cache["task"]): cache["test_ratio"] for cache in members.values()}
+    ratios = {str(stored["task"]): stored["test_ratio"] for stored in members.values()}
     return (
         {"identity": identity, "accuracies": rows, "test_ratios": ratios},
         {str(rule): values.dropna().to_dict() for rule, values in summary.iterrows()},
     )
 
 
-def fused(name: str, cache: dict[str, Any]) -> Array:
+def fused(name: str, stored: dict[str, Any]) -> Array:
     """A rule's probabilities for the test rows of one split."""
-    answers = cache["test"]
+    answers = stored["test"]
     n_rows, n_members, n_classes = answers.shape
     validation = Validation(
-        cache["validation"],
-        cache["validation_truth"],
+        stored["validation"],
+        stored["validation_truth"],
         n_classes,
-        points=cache["validation_points"],
-        instability=cache["instability"],
+        points=stored["validation_points"],
+        instability=stored["instability"],
     )
     rule = RULES[name](n_members, n_classes).fit(validation)
-    return rule.predict_proba(lambda at, rows: answers[rows, at], n_rows, cache["test_points"])
+    return rule.predict_proba(
+        lambda member, indices: answers[indices, member], n_rows, stored["test_points"]
+    )
 
 
-def _accuracies(rules: list[str], cache: dict[str, Any]) -> dict[str, Any]:
-    truth = cache["test_truth"]
-    right = {name: fused(name, cache).argmax(axis=1) == truth for name in rules}
-    right[ORACLE] = (cache["test"].argmax(axis=2) == truth[:, None]).any(axis=1)
-    place = {"task": str(cache["task"]), "split": int(cache["split"])}
+def _accuracies(rules: list[str], stored: dict[str, Any]) -> dict[str, Any]:
+    truth = stored["test_truth"]
+    right = {name: fused(name, stored).argmax(axis=1) == truth for name in rules}
+    right[ORACLE] = (stored["test"].argmax(axis=2) == truth[:, None]).any(axis=1)
+    place = {"task": str(stored["task"]), "split": int(stored["split"])}
     return place | {name: float(is_right.mean()) for name, is_right in right.items()}

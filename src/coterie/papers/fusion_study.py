@@ -44,8 +44,11 @@ def tune(settings: Settings, map_tasks: Map) -> dict[str, dict[str, Any]]:
 def _answers(
     shared: tuple[Settings, dict[str, tuple[Table, list[float]]]], task: tuple[str, int]
 ) -> dict[str, Any]:
-    (settings, tables), (name, split) = shared, task
-    plan, (table, sizes) = settings.members, tables[name]
+    """Tune the members on one split of one table, and return the arrays to store."""
+    settings, tables = shared
+    name, split = task
+    table, sizes = tables[name]
+    plan = settings.members
     classes, (truth,) = encode_labels(table.labels)
     rng = np.random.default_rng([settings.seed, split])
     splitter = replace(splitter_for(table, rng), weights=None)  # this study doesn't weigh rows
@@ -58,10 +61,8 @@ def _answers(
         if plan.models == "auto"
         else plan.models
     )
-    sets, codes = (
-        [(X[rows], truth[rows]) for rows in (training, validation)],
-        np.arange(len(classes)),
-    )
+    sets = [(X[indices], truth[indices]) for indices in (training, validation)]
+    codes = np.arange(len(classes))
     tuned = {
         kind: _tuned(kind, sets[0], sets[1], codes, plan.trials, settings.seed + split)
         for kind in kinds
@@ -75,9 +76,12 @@ def _answers(
         "names": kinds,
         "instability": instabilities(members, X[validation], max_features=_MOST_MOVED),
     }
-    for part, rows in (("validation", validation), ("test", test)):
-        arrays[part] = members.probabilities(X[rows])
-        arrays[f"{part}_truth"], arrays[f"{part}_points"] = truth[rows], space.transform(X[rows])
+    for part, indices in (("validation", validation), ("test", test)):
+        arrays[part] = members.probabilities(X[indices])
+        arrays[f"{part}_truth"], arrays[f"{part}_points"] = (
+            truth[indices],
+            space.transform(X[indices]),
+        )
     return arrays
 
 
@@ -85,7 +89,8 @@ def _tuned(
     kind: str, training: Labelled, validation: Labelled, classes: Array, trials: int, seed: int
 ) -> Any:
     """The trained model with the least Brier score. The first trial has the default settings."""
-    ranges, models = MODELS[kind][1], []
+    ranges = MODELS[kind][1]
+    models = []
     targets = validation[1][:, None] == classes
 
     def brier_score(trial: optuna.Trial) -> float:

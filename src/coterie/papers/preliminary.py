@@ -48,20 +48,20 @@ def _growth(settings: Settings, study_pool: StudyPool, map_tasks: Map) -> list[d
     if max(sizes, default=0) > study_size:
         digits = open_digits(locate(settings.data.source))
         try:
-            more = digit_sets(digits, settings.data, settings.seed, max(sizes))["training"][
-                study_size:
-            ]
+            larger_sets = digit_sets(digits, settings.data, settings.seed, max(sizes))
         except ValueError as error:
             raise ValueError(f"preliminary.prototypes is too large: {error}") from None
+        more = larger_sets["training"][study_size:]
         X = np.r_[X, features_of(digits, more, settings.data, settings.seed)[0]]
         y = np.r_[y, np.searchsorted(np.unique(digits.labels), digits.labels[more])]
     stopping, validation = map(study_pool.labelled, ("optimization", "validation"))
-    pool, points = settings.pool, []
+    pool = settings.pool
+    points = []
     for size in sizes:
         # Sets nest, and the study's training set is one of them.
         head = y[: max(size, study_size)]
-        (rows,) = stratified_parts(head, [size], np.random.default_rng(settings.seed))
-        training = X[rows], y[rows]
+        (indices,) = stratified_parts(head, [size], np.random.default_rng(settings.seed))
+        training = X[indices], y[indices]
         _, network = best_network(settings, map_tasks, training, stopping, validation)
         points.append(
             {

@@ -31,10 +31,8 @@ def references(
     settings: Settings, data: Dataset, predictions: ScoredSets, map_tasks: Map, identity: str
 ) -> dict[str, Replicated]:
     found = outcomes.references(settings, data.about, predictions, identity)
-    study_pool, options = (
-        StudyPool(settings, data, map_tasks),
-        outcomes.options_of(settings, data.about),
-    )
+    study_pool = StudyPool(settings, data, map_tasks)
+    options = outcomes.options_of(settings, data.about)
     if study_pool.kind != "subspaces":
         return found
 

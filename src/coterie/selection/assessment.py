@@ -23,8 +23,8 @@ from coterie.selection.task import Options, checked_costs
 
 PART_SIZES = {"search": 0.5, "choice": 0.25, "test": 0.25}  # as shares of the rows
 MIN_ROWS = 12
-_TOO_GOOD = 0.4  # of the next model's Brier score
-_SHORTLIST = 5  # of the members, for which a threshold is sought
+_TOO_GOOD = 0.4  # a model is suspect if its Brier score is under this share of the next one's
+_SHORTLIST = 5  # how many of the members with the best ROC AUC get a threshold of their own
 
 
 def plain_ensemble(votes: Array, rows: MemberAnswers, options: Options) -> Combiner:
@@ -86,11 +86,27 @@ class Assessment:
     A search gets half of the rows, its choice a quarter, and its score the rest. The blend is
     fitted on all rows, and scored by doing all of that again in each of five folds.
 
-    The arguments are those of `select`.
+    Parameters
+    ----------
+    predictions : mapping
+        Each member's labels or probabilities, by name.
+    y : array of shape (rows,)
+        The true labels.
+    classes : array
+        The labels of the probabilities' columns.
+    weights, groups : arrays of shape (rows,), or None
+        How much each row counts, and which rows stay on one side of every split.
+    costs : array or mapping, optional
+        What each member costs to run.
+    random_state : int
+        Seeds the splits and the random searches.
+    **options
+        The fields of `Options`, which `select` explains.
 
     Attributes
     ----------
     selection : Selection
+        The ensemble that predicts new rows.
     chosen, single, whole : Entry
         The selection, the best single member and the whole pool.
     front : list of Entry
@@ -98,8 +114,9 @@ class Assessment:
     sizes : dict
         How many rows the search, the choice and the test had.
     test_rows : MemberAnswers
+        The rows that gave the score.
     tested : Tested
-        The rows that gave the score, and what the selection said about them.
+        What the selection said about them.
     """
 
     def __init__(

@@ -38,7 +38,7 @@ EARLY_EXIT_PRICE = PRICE._replace(share=PRICE.share / 10)
 
 
 class _Step(NamedTuple):
-    """A blend on one of the paths, with what it takes to find its like on other rows."""
+    """A blend on one of the paths, with what it takes to fit it again on other rows."""
 
     allowed: tuple[bool, ...]  # the members that its path could choose from
     size: int  # without the members that only serve its hedge
@@ -70,7 +70,7 @@ class Blended(Selection):
         if task.validation is None:
             validated = self._cross_validated(steps)
             if self.combiner is not self.whole:
-                # The folds have no early exit, so they are charged what it costs on all rows.
+                # The folds have no early exit, so add what it loses on all rows.
                 shipped, whole = self._scores([self.combiner, self.whole], task.rows).to_numpy()
                 validated.loc[self._chosen_index] += shipped - whole
         else:
@@ -129,7 +129,7 @@ class Blended(Selection):
         )
 
     def _better_single(self, staged: Blend) -> tuple[Fit, _Step] | None:
-        """One member that is better than the blend with early exit and no dearer, if there is one.
+        """One member that is better than the blend with early exit at no more cost, if any is.
 
         A metric of labels is noisy. So under one, the member's log loss must be close to the whole
         blend's too, or else it may only be lucky.
@@ -142,9 +142,8 @@ class Blended(Selection):
         single = self._decided(blender, blender.calibrated(fit))
         whole = self._chosen.blend
         extra_log_loss = single.loss(task.rows, LOG_LOSS) - whole.loss(task.rows, LOG_LOSS)
-        may_be_luck = not task.metric.needs_probabilities and extra_log_loss > (
-            task.early_exit or 0
-        )
+        is_far_behind = extra_log_loss > (task.early_exit or 0)
+        may_be_luck = is_far_behind and not task.metric.needs_probabilities
         if may_be_luck or not outdoes(single, staged, task, task.rows):
             return None
         try:
@@ -214,10 +213,11 @@ class Blended(Selection):
         return scores_of(pooled, self._tested, self._task.metric)
 
     def _gains(self) -> Mapping[int, float]:
-        """The others are refitted. Without its only member, a blend knows the classes' shares."""
+        """Refit the blend without each member. With none left, it predicts the class priors."""
         blender, task = self._blender, self._task
         whole_loss = self.whole.loss(task.rows, task.metric)
-        pool, gains = np.arange(task.rows.n_members), {}
+        pool = np.arange(task.rows.n_members)
+        gains = {}
         for member in self.whole.members.tolist():
             fit = blender.forward.likelihood.fit(
                 tuple(at for at in self._fit.members if at != member)

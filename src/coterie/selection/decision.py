@@ -3,6 +3,8 @@
 The most probable class is the best answer only for accuracy. Balanced accuracy, F1 and a user's
 own costs or requirements need another threshold. This module finds it on held-out rows, and gives
 it to the combiner as a weight for each class. The probabilities stay as they are.
+
+The weights are sought as a *shift*: a number for each class, added to its log probability.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,10 +26,10 @@ AnyCombiner = TypeVar("AnyCombiner", bound=Combiner)
 SETTINGS = ("miss_cost", "min_precision", "min_recall")
 
 _STEP = 0.2  # between the shifts tried, in log odds
-_REACH = 3.0  # beyond the shift that would balance the classes
+_REACH = 3.0  # how far the search goes beyond the shift that would balance the classes
 _SMOOTHING = 0.4  # the standard deviation over which neighbouring shifts' losses are averaged
-_PROBES = (-1.0, 1.0)  # one class among several is shifted only if one of these
-_MIN_GAIN = 0.02  # removes this share of the loss
+_PROBES = (-1.0, 1.0)  # the shifts that are tried first for one class among several
+_MIN_GAIN = 0.02  # the share of the loss that one of those must remove, for a full search to follow
 _CLEAR_GAIN = 2.0  # standard errors by which a threshold must beat the theoretical one
 _MARGIN = 1.28  # standard errors by which a precision or recall must be met: 90% confidence
 _MIN_FLAGGED = 10  # the precision of fewer rows is mostly luck

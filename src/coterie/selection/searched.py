@@ -133,7 +133,7 @@ class Searched(Selection):
         return with_decision(tally, rows, task.metric, decision)
 
     def _better_single(self, staged: Tally) -> Array | None:
-        """The votes of one member that is better than `staged` and no dearer, if there is one."""
+        """The votes of one member that is better than `staged` at no more cost, if any is."""
         task = self._task
         affordable = np.flatnonzero(task.budget.costs <= cost_per_row(staged, task) * (1 + 1e-9))
         if len(staged.members) == 1 or not len(affordable):
@@ -148,7 +148,7 @@ class Searched(Selection):
         return best if all(outdoes(single, staged, task, rows) for rows in sets) else None
 
     def _gains(self) -> Mapping[int, float]:
-        """Without its only member, an ensemble knows the classes' shares."""
+        """Without its only member, an ensemble predicts the class priors."""
         rows, metric = self._search_rows, self._task.metric
         votes = self.ensembles[self._chosen_index]
         members = np.flatnonzero(votes)
@@ -177,5 +177,5 @@ def scorer_for(rows: MemberAnswers, metric: Metric) -> Scorer:
         return Votes(
             rows.answers, rows.truth, metric=metric, sample_weight=rows.weights, classes=classes
         )
-    shares = as_probabilities(rows.answers, rows.n_classes)
-    return Averages(shares, rows.truth, metric=metric, sample_weight=rows.weights)
+    probabilities = as_probabilities(rows.answers, rows.n_classes)
+    return Averages(probabilities, rows.truth, metric=metric, sample_weight=rows.weights)

@@ -82,8 +82,18 @@ class Task:
         The answers to choose by. Their weights are above zero, and have a mean of 1.
     validation : MemberAnswers or None
         Other rows, if the user gave any. If not, `splitter` splits the `rows`.
+    splitter : Splitter
+        Makes the folds of the `rows`, and holds the random generator.
+    metric : Metric
+        What the ensemble should be good at. It knows the positive class.
+    budget : Budget
+        The members' costs, and the limits on the ensemble.
     has_costs : bool
         Whether the user gave costs. If not, the `budget` has a cost of 1 for each member.
+    early_exit : float or None
+        The share of the labels that early exit may change.
+    decision : Decision or None
+        What the user asks of the threshold.
     """
 
     layout: Layout

@@ -29,7 +29,7 @@ class Share(NamedTuple):
     """A part of a column's rows, and the number of independent rows that it was measured on."""
 
     value: float
-    count: float
+    n_rows: float
 
 
 def summarise_columns(features: pd.DataFrame, groups: Array | None = None) -> str:
@@ -122,7 +122,7 @@ def _summary(column: pd.Series, groups: Array | None) -> dict[str, Any]:
     if is_number:
         ordered = np.sort(values)
         parts = np.array_split(ordered, min(_LEVELS, count // (_FEW_ROWS + 1)))
-        levels = np.unique(np.float32([part.mean(dtype=float) for part in parts]))
+        levels = np.unique(np.array([part.mean(dtype=float) for part in parts], np.float32))
         summary["levels"] = levels.tolist()
         summary["shares_below"] = _shares_below(ordered, levels).round(5).tolist()
     if not is_number or (values == values.round()).all():  # whole numbers may be codes

@@ -25,12 +25,16 @@ def digit_sets(
     digits: Digits, data: Data, seed: int, training: int | None = None
 ) -> dict[str, Array]:
     """Each set's indices. A larger `training` extends that set, and changes no other."""
-    rng, labels, split = np.random.default_rng(seed), digits.labels, data.split
+    rng = np.random.default_rng(seed)
+    labels, split = digits.labels, data.split
     if split == "auto":
         parts = stratified_parts(labels, np.array([*_AUTO_SIZES.values()]) * len(labels), rng)
         if min(map(len, parts)) == 0:
             raise ValueError(f"{len(labels)} images are too few to split four ways")
-        parts[0] = parts[0] if training is None else _exactly(parts[0], training)
+        if training is not None and training > len(parts[0]):
+            raise ValueError(
+                f"{training:,} prototypes are more than the {len(parts[0]):,} training images"
+            )
         return dict(zip(_AUTO_SIZES, parts, strict=True))
 
     available = np.arange(len(labels))
@@ -53,12 +57,6 @@ def digit_sets(
         if len(sets["test"]) == 0 or sizes["training"] > split.training:
             raise ValueError("the split leaves no images for the test set, or takes some of them")
     return {name: sets[name] for name in _AUTO_SIZES}
-
-
-def _exactly(indices: Array, size: int) -> Array:
-    if size > len(indices):
-        raise ValueError(f"{size:,} prototypes are more than the {len(indices):,} training images")
-    return indices
 
 
 def features_of(digits: Digits, indices: Array, data: Data, seed: int) -> tuple[Array, str]:

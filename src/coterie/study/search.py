@@ -34,7 +34,9 @@ def search(
     map_tasks: Map,
     identity: str,
 ) -> Replicated:
-    plan, kind = settings.search, split_name(method)[0]
+    """Run one method as often as the settings ask, or once if it is not random."""
+    plan = settings.search
+    kind, _ = split_name(method)
     count = plan.optuna_replications if kind == "optuna" else plan.replications
     count = count if METHODS[kind].random else 1
     n_evaluations = count * plan.population_size * plan.generations
@@ -65,7 +67,8 @@ class Search:
         """Choose an ensemble with the seed of one replication. `max_cost` lowers the budget."""
         plan, predictions = self.settings.search, self.predictions
         method, objective = split_name(self.name)
-        limit, sizes = self.latency_limit, plan.max_members
+        limit = self.latency_limit
+        sizes = plan.max_members
         options = options_of(
             self.settings,
             self.about,
@@ -78,7 +81,8 @@ class Search:
             generations=plan.generations,
             global_validation=plan.global_validation,
         )
-        rows, costs = predictions.sets["optimization"], self._ordered_costs()
+        rows = predictions.sets["optimization"]
+        costs = self._ordered_costs()
         rng = np.random.default_rng([self.settings.seed, number, *self.name.encode()])
         times = np.arange(len(rows)) if predictions.in_time_order else None
         selection = choose(
@@ -89,7 +93,8 @@ class Search:
             costs=costs,
             validation=predictions.sets.get("validation"),
         )
-        history, candidates = selection.history, _candidates(selection, predictions, options.metric)
+        history = selection.history
+        candidates = _candidates(selection, predictions, options.metric)
         replication = replication_of(
             selection.combiner,
             predictions,

@@ -11,8 +11,8 @@ from optuna.storages.journal import BaseJournalBackend, JournalFileBackend, Jour
 
 from coterie.core.checks import require_choice, require_count
 from coterie.selection.searches import split_name
+from coterie.selection.searches.objectives import OBJECTIVES, masks_of
 from coterie.selection.searches.optuna_study import pack, quiet_optuna, search_space
-from coterie.selection.searches.problem import is_maximised, masks_of
 from coterie.study.artifacts.results import Results
 
 
@@ -43,7 +43,7 @@ def write_journal(results: Results, method: str, replication: int, path: Path) -
     history = result.history(replication)
     maximised = {  # by the name of each goal
         "loss" if "loss" in history else "accuracy": "loss" not in history,
-        objective.removeprefix("max_").removeprefix("min_"): is_maximised(objective),
+        objective.removeprefix("max_").removeprefix("min_"): OBJECTIVES[objective].maximised,
     }
     masks, buffer = masks_of(history["members"]), _Buffer()
     space: Any = search_space(masks.shape[1])

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from coterie import Votes, diversity, select
 from coterie.selection.searches import METHODS
-from coterie.selection.searches.problem import OBJECTIVES, masks_of
+from coterie.selection.searches.objectives import OBJECTIVES, masks_of
 
 P, Y = noisy_votes(400, 14, 4, error=0.6)
 VALIDATION = noisy_votes(300, 14, 4, seed=1, error=0.6)

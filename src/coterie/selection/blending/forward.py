@@ -11,7 +11,7 @@ import numpy as np
 
 from coterie.core import Array
 from coterie.core.budget import Budget
-from coterie.selection.blending.likelihood import LEAST, Fit, Likelihood
+from coterie.selection.blending.likelihood import MIN_COEFFICIENT, Fit, Likelihood
 
 USUAL_POOL = 100  # in a larger one, a member needs more evidence
 SHORTLIST = 3  # of the newcomers that look best, how many are fitted
@@ -73,7 +73,7 @@ class Forward:
         return self.charged_loss(grown, price) < self.charged_loss(fit, price)
 
     def _grow(self, fit: Fit, allowed: Array) -> Fit | None:
-        newcomers = np.flatnonzero(allowed & self.budget.room_for(fit.members))
+        newcomers = np.flatnonzero(allowed & self.budget.can_join(fit.members))
         if not len(newcomers):
             return None
         price = self._price(fit)
@@ -107,7 +107,7 @@ class Forward:
         while len(fit.members) > 1:
             price, rival = self._price(fit), path[len(fit.members) - 2]
             losses, starts = self.likelihood.removals(fit)
-            idle = fit.coefficients <= LEAST
+            idle = fit.coefficients <= MIN_COEFFICIENT
             net = np.where(idle, -np.inf, losses - price * self.budget.charges[list(fit.members)])
             at = int(net.argmin())
             members = fit.members[:at] + fit.members[at + 1 :]

@@ -19,7 +19,8 @@ from coterie.selection.combiners import Blend
 _FEW_MISTAKES = 100.0  # a log loss, summed over the rows, up to which the blend is hedged
 _SEPARABLE = 0.25  # if it is also under this share of the loss without any member
 _TOLERANCE = 1.0  # the log-likelihood that the hedge may cost
-_SHARES = np.array([0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98])
+# The weights that are tried for the mean; the blend gets the rest.
+_MIXES = np.array([0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98])
 _ROUNDS = 25
 _SHORTLIST = 50  # of the best members, from which the mean is chosen
 _PRICE = 0.001  # the share of its loss that a new member of average cost must take off the mean
@@ -33,8 +34,8 @@ def hedged(blend: Blend, rows: MemberAnswers, budget: Budget, allowed: Array) ->
     if not _losses(of_blend, weights) < min(_FEW_MISTAKES, _SEPARABLE * prior_loss):
         return blend
     mean_weights, of_mean = _greedy_mean(blend.members, rows, budget, allowed)
-    losses = _losses(of_blend + _SHARES[:, None] * (of_mean - of_blend), weights)
-    share = _SHARES[losses <= losses[0] + _TOLERANCE].max()
+    losses = _losses(of_blend + _MIXES[:, None] * (of_mean - of_blend), weights)
+    share = _MIXES[losses <= losses[0] + _TOLERANCE].max()
     if share == 0:
         return blend
     members = np.union1d(blend.members, np.flatnonzero(mean_weights))
@@ -68,7 +69,7 @@ def _greedy_mean(
     prefixes = []
     for size in range(1, _ROUNDS + 1):
         asked = np.union1d(free, np.flatnonzero(votes))
-        prices = np.where(budget.room_for(asked), _PRICE * budget.charges, np.inf)
+        prices = np.where(budget.can_join(asked), _PRICE * budget.charges, np.inf)
         prices[asked] = 0
         losses = _losses((total + chances) / size, weights)
         best = (losses + (losses.min() + 1e-9) * prices[shortlist]).argmin()

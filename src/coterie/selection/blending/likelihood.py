@@ -13,7 +13,7 @@ from coterie.core.answers import MemberAnswers, are_codes, as_probabilities
 
 RIDGE = 1.0  # on each coefficient
 BIAS_RIDGE = 5.0  # members are mostly near calibrated
-LEAST = 1e-6  # a coefficient's lower bound: above 0, so that a blend of useless members has weights
+MIN_COEFFICIENT = 1e-6  # above 0, so that a blend of useless members has weights
 _CLOSE_ENOUGH = 0.01  # of log-likelihood left to gain
 _MAX_STEPS = 50
 _CELLS_AT_ONCE = 2**17  # stay in the processor's cache
@@ -55,7 +55,7 @@ class Likelihood:
         size, features = len(members), self.features[list(members)]
         if start is None:
             start = np.r_[np.ones(size) / max(size, 1), np.zeros(len(self.targets))]
-        lowest = np.r_[np.full(size, LEAST), np.full(len(self.targets), -np.inf)]
+        lowest = np.r_[np.full(size, MIN_COEFFICIENT), np.full(len(self.targets), -np.inf)]
         ridge = self._ridge(size)
         fit = self._evaluate(members, features, np.maximum(start, lowest), ridge)
         for _ in range(_MAX_STEPS):
@@ -122,12 +122,12 @@ class Likelihood:
         return Fit(members, values, loss, row_losses, probabilities)
 
     def _softmax(self, scores: Array) -> tuple[Array, Array]:
+        """Each row's log loss and probabilities, from (classes - 1, rows) scores."""
         top = scores.max(axis=0, initial=0)
         probabilities = np.exp(scores - top)
         total = probabilities.sum(axis=0) + np.exp(-top)
-        return np.log(total) + (
-            top - np.einsum("cr,cr->r", self.targets, scores)
-        ), probabilities / total
+        row_losses = np.log(total) + (top - np.einsum("cr,cr->r", self.targets, scores))
+        return row_losses, probabilities / total
 
     def _residuals(self, fit: Fit) -> Array:
         return self.weights * (self.targets - fit.probabilities)

@@ -1,8 +1,12 @@
-"""How wide the gaps of early exit must be, so that it keeps the labels and the metric.
+"""How sure an early stage must be to answer a row, so that early exit keeps labels and metric.
 
-The user's allowance limits two things on new rows: the share of labels that differ from the whole
-ensemble's, and the loss of the metric. The gaps of all stages are one multiple of a given shape,
-and this module finds the least multiple that keeps both limits.
+A row's *lead* at a stage is how far its best class is ahead of the second best. The stage answers
+the row if that lead exceeds the stage's *gap*; otherwise more members are asked. Wider gaps are
+safer and slower.
+
+The user's `early_exit` is an *allowance* for two things on new rows: the share of labels that
+differ from the whole ensemble's, and the loss of the metric. The caller says how wide the stages'
+gaps are relative to each other, and this module finds the least *scale* for them that keeps both.
 """
 
 from bisect import bisect_left
@@ -17,25 +21,25 @@ from coterie.core.metrics import ACCURACY, Metric
 from coterie.selection.blending.calibration import platt_scaling
 from coterie.selection.combiners import TINY, Blend, StagedCombiner, softmax
 
-_TAIL_ROWS = 30  # how many of the rows that need the widest gaps describe the tail
-_CAUTION = 3.0  # times the fitted tail's scale, which few rows understate
-# The shares of the allowance that a metric's expected loss may take. The rows that cost a rank or
-# a label most are too rare to be seen, so those get less than a plain mean over the rows does.
+_TAIL_ROWS = 30  # an exponential tail is fitted to this many of the rows that need the widest gaps
+_CAUTION = 3.0  # multiplies that tail's mean, which so few rows understate
+# How much of the allowance a metric's expected loss may use. A metric of ranks or of labels depends
+# on rows that are too rare to be seen, so it may use less than a plain mean over the rows.
 _USABLE = 0.5
 _USABLE_FOR_MEANS = 0.9
 _SAFELY_ABOVE = 1 + 1e-9  # so that rounding lets no row with an equal lead through
-_PRESUMED_ROWS = 4  # how many changed labels the presumed cost of one counts for
-_LEVELS = 31  # how many wider gaps are considered for a metric
+_PRIOR_LABELS = 4  # the prior guess at a changed label's loss counts as this many observed ones
+_N_WIDER_SCALES = 31  # are tried, if the scale that keeps the labels doesn't keep the metrics
 _CELLS = 400_000  # simulated rows x classes
 _QUICK_CELLS = 10_000
 _MIN_DRAWS = 2_000
 
 
-class Stage(NamedTuple):
+class StageAnswers(NamedTuple):
     """What one stage would say about every row."""
 
-    leads: Array
-    labels: Array
+    leads: Array  # (rows,)
+    labels: Array  # (rows,) class codes
     probabilities: Array  # only of the rows on which `Allowance` measures the metrics
 
 
@@ -56,11 +60,12 @@ class Allowance:
 
     Parameters
     ----------
-    share : float
-        The user's `early_exit`.
+    tolerance : float
+        The user's `early_exit`, such as 0.002.
     whole : StagedCombiner
         The ensemble without early exit.
     rows : MemberAnswers
+        The whole pool's answers on the rows to judge by.
     metrics : sequence of Metric
         Those to keep.
     quick : bool
@@ -69,13 +74,13 @@ class Allowance:
 
     def __init__(
         self,
-        share: float,
+        tolerance: float,
         whole: StagedCombiner,
         rows: MemberAnswers,
         metrics: Sequence[Metric],
         quick: bool = False,
     ) -> None:
-        self.share = share
+        self.tolerance = tolerance
         self.rows = rows
         probabilities = whole.apply(rows.answers)
         self.labels = whole.decide(probabilities)
@@ -90,7 +95,9 @@ class Allowance:
             calibrated = softmax(platt_scaling(probabilities, rows)[0])
         weighted = all(metric.takes_weights for metric in self._metrics)
         self._samples = [_simulated(calibrated, rows, size, weighted)]
-        self._limits = [[_USABLE_FOR_MEANS if m.per_row else _USABLE for m in self._metrics]]
+        self._limits = [
+            [_USABLE_FOR_MEANS if metric.per_row else _USABLE for metric in self._metrics]
+        ]
         if not quick:
             real = np.arange(0, len(rows), len(rows) // size + 1)
             self._samples.append(_Sample(real, rows.truth[real], rows.row_weights[real]))
@@ -98,10 +105,10 @@ class Allowance:
         self._measured = np.concatenate([sample.indices for sample in self._samples])
         self._probabilities = probabilities[self._measured]
         self._whole_losses = self._losses(self._probabilities, self.labels[self._measured])
-        # What one changed label is presumed to cost, before any is seen.
-        self._presumed_loss = 0.25 / max((rows.row_weights @ calibrated).min(), 1)
+        # A prior guess at the loss from one changed label: a quarter of a row of the rarest class.
+        self._prior_loss = 0.25 / max((rows.row_weights @ calibrated).min(), 1)
 
-    def stage(self, combiner: StagedCombiner, scores: Array) -> Stage:
+    def stage(self, combiner: StagedCombiner, scores: Array) -> StageAnswers:
         """What a combiner's (rows, classes) scores would say, if they answered every row."""
         weighted = combiner.weighted(scores)
         measured = scores[self._measured]
@@ -109,76 +116,90 @@ class Allowance:
             probabilities = softmax(measured)
         else:
             probabilities = measured / measured.sum(axis=1, keepdims=True).clip(TINY)
-        return Stage(_leads(weighted), weighted.argmax(axis=1).astype(np.int16), probabilities)
+        return StageAnswers(
+            _leads(weighted), weighted.argmax(axis=1).astype(np.int16), probabilities
+        )
 
-    def gaps(self, stages: Sequence[Stage], shape: Array, rough: bool = False) -> Array:
-        """The least multiple of `shape` that, as gaps, keeps the labels and the metrics.
+    def gaps(
+        self, stages: Sequence[StageAnswers], relative_gaps: Array, rough: bool = False
+    ) -> Array:
+        """The narrowest gaps that keep the labels and the metrics, one for each stage.
 
-        `rough` gaps come from a fitted tail, so that the luck of one row doesn't pick a plan.
+        Parameters
+        ----------
+        stages : sequence of StageAnswers
+            What each early stage would say, in the order in which they are asked.
+        relative_gaps : array of shape (stages,)
+            The result is a multiple of these.
+        rough : bool
+            Estimate the gaps from a fitted tail, so that the luck of one row doesn't pick a plan.
         """
         leads = np.array([stage.leads for stage in stages]).reshape(len(stages), len(self.rows))
-        leads = leads / shape[:, None]
+        leads = leads / relative_gaps[:, None]
         labels = np.array([*(stage.labels for stage in stages), self.labels])
-        # For each row, the multiple that keeps its label.
-        needs = (leads * (labels[:-1] != self.labels)).max(axis=0, initial=0)
+        # For each row, the least scale at which no stage gives it another label; 0 if none would.
+        safe_scales = (leads * (labels[:-1] != self.labels)).max(axis=0, initial=0)
         if not self._metrics:
-            return shape * self._multiple_for_labels(needs, self.share, rough)
+            return relative_gaps * self._scale_for_labels(safe_scales, self.tolerance, rough)
 
         probabilities = np.array([*(stage.probabilities for stage in stages), self._probabilities])
         measured_leads, measured_labels = leads[:, self._measured], labels[:, self._measured]
 
-        def extra_losses(multiple: float) -> Array:
-            exits = exit_stages(measured_leads, np.full(len(stages), multiple))
+        def extra_losses(scale: float) -> Array:
+            exits = exit_stages(measured_leads, np.full(len(stages), scale))
             answered = exits, np.arange(len(exits))
             losses = self._losses(probabilities[answered], measured_labels[answered])
             return np.nan_to_num(losses - self._whole_losses)
 
-        def is_enough(multiple: float) -> bool:
-            return bool((extra_losses(multiple) <= np.multiply(self.share, self._limits)).all())
+        def is_enough(scale: float) -> bool:
+            return bool((extra_losses(scale) <= np.multiply(self.tolerance, self._limits)).all())
 
-        share = self.share
-        if of_labels := [at for at, m in enumerate(self._metrics) if not m.needs_probabilities]:
+        max_changed = self.tolerance
+        of_labels = [not metric.needs_probabilities for metric in self._metrics]
+        if any(of_labels):
             # Of a rare class, each changed label costs the metric many times its share of rows.
-            count, start, _ = _tail(np.sort(needs)[::-1], _TAIL_ROWS)
+            count, start, _ = _tail(np.sort(safe_scales)[::-1], _TAIL_ROWS)
             loss = extra_losses(start)[0, of_labels].max(initial=0)
-            per_label = (loss + _PRESUMED_ROWS * self._presumed_loss) / (count + _PRESUMED_ROWS)
-            share /= max(1, len(self.rows) * per_label / _USABLE)
-        least = self._multiple_for_labels(needs, share, rough)
+            per_label = (loss + _PRIOR_LABELS * self._prior_loss) / (count + _PRIOR_LABELS)
+            max_changed /= max(1, len(self.rows) * per_label / _USABLE)
+        least = self._scale_for_labels(safe_scales, max_changed, rough)
         if is_enough(least):
-            return shape * least
+            return relative_gaps * least
         widest = leads.max(axis=0, initial=0)
-        levels = np.arange(1, _LEVELS + 1) / (_LEVELS + 1)
+        levels = np.arange(1, _N_WIDER_SCALES + 1) / (_N_WIDER_SCALES + 1)
         wider = np.quantile(np.append(widest[widest > least], least), levels) * _SAFELY_ABOVE
-        return shape * np.append(wider, np.inf)[bisect_left(wider, True, key=is_enough)]
+        return relative_gaps * np.append(wider, np.inf)[bisect_left(wider, True, key=is_enough)]
 
-    def _multiple_for_labels(self, needs: Array, share: float, rough: bool) -> float:
-        """The least multiple that changes this share of new rows' labels.
+    def _scale_for_labels(self, safe_scales: Array, max_changed: float, rough: bool) -> float:
+        """The least scale at which at most the share `max_changed` of new rows change their label.
 
         A new row is as likely as each of these n to need the widest gaps, so gaps that change k of
         them change (k + 1) / (n + 1) of new rows (conformal risk control). Where even k = 0 is too
         many, the gaps widen as an exponential tail would have it.
         """
-        changed = np.flatnonzero(needs)
-        changed = changed[np.argsort(-needs[changed])]
+        changed = np.flatnonzero(safe_scales)
+        changed = changed[np.argsort(-safe_scales[changed])]
         # The share must hold for the rows, and for their weights.
         weights = np.maximum(self.rows.row_weights[changed], 1)
-        # A group's rows change together, so the tail is fitted to each group's greatest need.
+        # A group's rows change together, so the tail is fitted to each group's greatest scale.
         groups = changed if self.rows.groups is None else self.rows.groups[changed]
         _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
         falling = np.argsort(firsts)
-        group_needs = np.append(needs[changed][firsts[falling]], 0)
+        group_scales = np.append(safe_scales[changed][firsts[falling]], 0)
         group_weights = np.bincount(groups, weights)[falling]
         tail = group_weights[:_TAIL_ROWS]
-        unit = tail @ tail / tail.sum() if len(tail) else 1.0  # the weight of one more such group
-        expected = share * (len(self.rows) + unit) / unit
+        # The weight to expect of one more such group, and how many groups may then change.
+        unit = tail @ tail / tail.sum() if len(tail) else 1.0
+        expected = max_changed * (len(self.rows) + unit) / unit
         if rough:
-            count, start, scale = _tail(group_needs, max(_TAIL_ROWS, int(2 * expected)))
+            count, start, mean_excess = _tail(group_scales, max(_TAIL_ROWS, int(2 * expected)))
             seen = group_weights[:count].sum() / unit
-            return max(start + scale * np.log((seen + 1) / expected), 0)
+            return max(start + mean_excess * np.log((seen + 1) / expected), 0)
         if expected < 1:
-            return group_needs[0] - _CAUTION * _tail(group_needs, _TAIL_ROWS)[2] * np.log(expected)
+            _, _, mean_excess = _tail(group_scales, _TAIL_ROWS)
+            return group_scales[0] - _CAUTION * mean_excess * np.log(expected)
         n_changed = weights.cumsum().searchsorted((expected - 1) * unit, side="right")
-        return np.append(needs[changed], 0)[n_changed] * _SAFELY_ABOVE
+        return np.append(safe_scales[changed], 0)[n_changed] * _SAFELY_ABOVE
 
     def _losses(self, probabilities: Array, labels: Array) -> Array:
         """(samples, metrics), from the answers on the measured rows."""
@@ -217,7 +238,7 @@ def exit_stages(leads: Array, gaps: Array) -> Array:
     return exits
 
 
-def mean_cost(stages: Sequence[Stage], gaps: Array, spent: Array) -> float:
+def mean_cost(stages: Sequence[StageAnswers], gaps: Array, spent: Array) -> float:
     """The cost of a row, given what has been `spent` by the end of each stage and of the last."""
     if not stages:
         return float(spent[-1])
@@ -232,7 +253,10 @@ def _leads(scores: Array) -> Array:
     return ordered[:, -1] - ordered[:, -2]
 
 
-def _tail(needs: Array, most: int) -> tuple[int, float, float]:
-    """Of falling needs: how many make the tail, where it starts, and their mean excess."""
-    count = min(most, int(np.count_nonzero(needs)), len(needs) - 1)
-    return count, needs[count], ((needs[:count] - needs[count]).sum() + 1) / (count + 1)
+def _tail(values: Array, most: int) -> tuple[int, float, float]:
+    """Fit an exponential tail to at most `most` of some values, which are sorted largest first.
+
+    Returns the number of values in the tail, the value below it, and their mean excess over that.
+    """
+    count = min(most, int(np.count_nonzero(values)), len(values) - 1)
+    return count, values[count], ((values[:count] - values[count]).sum() + 1) / (count + 1)

@@ -16,7 +16,7 @@ from coterie.core.metrics import Metric
 from coterie.selection.blending.blender import SAMPLE_ROWS
 from coterie.selection.blending.likelihood import Likelihood
 from coterie.selection.combiners import Blend
-from coterie.selection.early_exit.allowance import Allowance, Stage, mean_cost
+from coterie.selection.early_exit.allowance import Allowance, StageAnswers, mean_cost
 
 MAX_STAGES = 4  # before the whole blend
 _OUTSIDERS = 10  # how many members that the whole blend doesn't use are tried
@@ -24,15 +24,15 @@ _MIN_SAVING = 0.05  # as a share of the cost, for one more stage
 
 
 def with_stages(
-    blend: Blend, rows: MemberAnswers, metrics: Sequence[Metric], budget: Budget, share: float
+    blend: Blend, rows: MemberAnswers, metrics: Sequence[Metric], budget: Budget, tolerance: float
 ) -> Blend:
-    """The blend with early stages that cost the labels and the metrics at most `share`."""
+    """The blend with early stages that cost the labels and the metrics at most `tolerance`."""
     sample = rows[:: len(rows) // SAMPLE_ROWS + 1]
-    planner = _Planner(blend, budget, Allowance(share, blend, sample, metrics, quick=True))
+    planner = _Planner(blend, budget, Allowance(tolerance, blend, sample, metrics, quick=True))
     early = planner.blends(planner.plan())
     if not early:
         return blend
-    allowance = Allowance(share, blend, rows, metrics)
+    allowance = Allowance(tolerance, blend, rows, metrics)
     gaps = _gaps(allowance, [_stage(allowance, stage) for stage in early])
     if np.isinf(gaps).any():
         return blend
@@ -60,7 +60,7 @@ class _Planner:
         self._allowance = allowance
         rows = allowance.rows
         self._likelihood = Likelihood(rows, blend.floors, blend.apply(rows.answers))
-        self._fitted: dict[tuple[int, ...], tuple[Blend, Stage]] = {}
+        self._fitted: dict[tuple[int, ...], tuple[Blend, StageAnswers]] = {}
 
     def plan(self) -> list[int]:
         """Add the member that lowers the mean cost most, for as long as one does."""
@@ -68,7 +68,7 @@ class _Planner:
         plan: list[int] = []
         cost = costs[self._blend.members].sum()
         while len(plan) < MAX_STAGES:
-            affordable = self._budget.room_for(np.union1d(self._blend.members, plan))
+            affordable = self._budget.can_join(np.union1d(self._blend.members, plan))
             affordable[self._blend.members] = True
             best, to_beat = None, (1 - _MIN_SAVING) * cost
             for member in candidates:
@@ -91,7 +91,7 @@ class _Planner:
         stages = [self._fit(plan[: at + 1])[1] for at in range(len(plan))]
         return mean_cost(stages, _gaps(self._allowance, stages, rough=True), spent)
 
-    def _fit(self, members: list[int]) -> tuple[Blend, Stage]:
+    def _fit(self, members: list[int]) -> tuple[Blend, StageAnswers]:
         if (key := tuple(sorted(members))) not in self._fitted:
             fit = self._likelihood.fit(key)
             blend = replace(
@@ -105,7 +105,7 @@ class _Planner:
         return self._fitted[key]
 
     def _candidates(self) -> list[int]:
-        """The blend's members, and the others that fewest beat on both cost and likeness to it."""
+        """The blend's members, and the others that are both cheap and most like the blend."""
         costs = self._budget.costs
         others = np.flatnonzero(costs < costs[self._blend.members].sum())
         likeness = self._likelihood.additions(self._likelihood.fit(()))[0][others]
@@ -114,14 +114,14 @@ class _Planner:
         return np.union1d(self._blend.members, outsiders).tolist()
 
 
-def _stage(allowance: Allowance, blend: Blend) -> Stage:
+def _stage(allowance: Allowance, blend: Blend) -> StageAnswers:
     rows = allowance.rows
     scores, _ = blend.run_stages(blend.asking(rows.answers, blend.members), len(rows))
     return allowance.stage(blend, scores)
 
 
-def _gaps(allowance: Allowance, stages: list[Stage], rough: bool = False) -> Array:
+def _gaps(allowance: Allowance, stages: list[StageAnswers], rough: bool = False) -> Array:
     """A stage that is wrong by wider leads gets a wider gap."""
     wrong_leads = [stage.leads[stage.labels != allowance.labels] for stage in stages]
-    shape = np.array([(leads.sum() + 0.5) / (len(leads) + 1) for leads in wrong_leads])
-    return allowance.gaps(stages, shape, rough)
+    relative_gaps = np.array([(leads.sum() + 0.5) / (len(leads) + 1) for leads in wrong_leads])
+    return allowance.gaps(stages, relative_gaps, rough)

@@ -1,4 +1,9 @@
-"""Early exit for a vote or a mean: whom to ask first, when to stop, and how sure to be then."""
+"""Early exit for a vote or a mean: whom to ask first, when to stop, and how sure to be then.
+
+The members are asked in a fixed order. A *stop* is a number of members after which a row may be
+answered. The few votes cast by then are rough probabilities, so each stop also gets a *sharpness*:
+the inverse of a temperature, which calibrates them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,12 +16,12 @@ from coterie.core import Array
 from coterie.core.answers import MemberAnswers, as_codes
 from coterie.core.metrics import Metric
 from coterie.selection.combiners import Tally, softmax
-from coterie.selection.early_exit.allowance import Allowance, Stage, mean_cost
+from coterie.selection.early_exit.allowance import Allowance, StageAnswers, mean_cost
 
 _GROWTH = 1.2  # of the number of members asked, from one stage to the next
-_POWERS = (0.0, 0.25, 0.5)  # tried, of the votes cast, to which the gaps are proportional
+_POWERS = (0.0, 0.25, 0.5)  # the gaps grow with one of these powers of the votes cast
 _LOG_SHARPNESSES = np.linspace(-7, 3, 81)
-_BORROWED_ROWS = 30  # what the stages near one count for in its temperature
+_BORROWED_ROWS = 30  # in a stage's temperature, its neighbours count as this many rows
 _MAX_ROWS = 5_000  # to fit one temperature
 
 
@@ -26,13 +31,13 @@ def with_stops(
     held: MemberAnswers,
     metrics: Sequence[Metric],
     costs: Array,
-    share: float,
+    tolerance: float,
 ) -> Tally:
-    """The tally with early exit that costs the labels and the metrics at most `share`.
+    """The tally with early exit that costs the labels and the metrics at most `tolerance`.
 
     `held` are those of the rows that its members weren't found on.
     """
-    allowance = Allowance(share, tally, rows, metrics)
+    allowance = Allowance(tolerance, tally, rows, metrics)
     costs = costs[tally.members]
     agrees = as_codes(rows.answers[:, tally.members]) == allowance.labels[:, None]
     order = _order(agrees, tally.votes, costs)
@@ -44,9 +49,14 @@ def with_stops(
     left = tally.votes.sum() - cast
     spent = costs[order].cumsum()[[*stops - 1, -1]]
     unit = tally.votes.mean()
-    shapes = [unit * (cast / unit) ** power * np.sqrt(left / (cast + left)) for power in _POWERS]
-    shape = min(shapes, key=lambda s: mean_cost(stages, allowance.gaps(stages, s, True), spent))
-    gaps = allowance.gaps(stages, shape)
+    candidates = [
+        unit * (cast / unit) ** power * np.sqrt(left / (cast + left)) for power in _POWERS
+    ]
+
+    def cost_with(relative_gaps: Array) -> float:
+        return mean_cost(stages, allowance.gaps(stages, relative_gaps, rough=True), spent)
+
+    gaps = allowance.gaps(stages, min(candidates, key=cost_with))
     only_labels_count = not any(metric.needs_probabilities for metric in metrics)
     if only_labels_count:
         gaps = np.minimum(gaps, left)  # a lead beyond the votes that are left is always safe
@@ -60,8 +70,12 @@ def with_stops(
 
 def _stages(
     tally: Tally, allowance: Allowance, agrees: Array, costs: Array, stops: Array
-) -> list[Stage]:
-    """An order flatters the rows that it was found on, so each half is asked in the other's."""
+) -> list[StageAnswers]:
+    """What each stop would say about every row.
+
+    An order looks too good on the rows that it was found on. So each half of the rows is asked in
+    the order that the other half gives.
+    """
     rows = allowance.rows
     ask = tally.asking(rows.answers, tally.members)
 
@@ -87,7 +101,11 @@ def _order(agrees: Array, votes: Array, costs: Array) -> Array:
 
 
 def _calibrated(tally: Tally, rows: MemberAnswers, held: MemberAnswers) -> Tally:
-    """All rows set the stages' temperatures. Most flatter the members, so `held` rescales them."""
+    """The tally with a temperature for each stage.
+
+    They are fitted on all rows. The members were chosen on most of those and look too good there,
+    so the `held` rows then soften all the temperatures by one factor.
+    """
 
     def settled(part: MemberAnswers) -> tuple[Array, Array]:
         ask = tally.asking(part.answers, tally.members)

@@ -20,7 +20,7 @@ def search(problem: Problem) -> Array:
     loss_alone = np.zeros(problem.n_members)
     ensembles, ensemble_losses = [], []
     for round_number in range(problem.rounds):
-        eligible = np.flatnonzero((votes > 0) | problem.budget.room_for(np.flatnonzero(votes)))
+        eligible = np.flatnonzero((votes > 0) | problem.budget.can_join(np.flatnonzero(votes)))
         trials = votes + one_vote_for[eligible]
         losses = problem.evaluate(trials)[:, 0]
         if round_number == 0:

@@ -132,7 +132,7 @@ def _penalised_loss(problem: Problem, mask: Array) -> float:
 
 def _best_addition(problem: Problem, mask: Array) -> tuple[int, float] | None:
     """The best member to add and the loss with it, or None if the budget allows no other."""
-    newcomers = np.flatnonzero(problem.budget.room_for(np.flatnonzero(mask)))
+    newcomers = np.flatnonzero(problem.budget.can_join(np.flatnonzero(mask)))
     if not len(newcomers):
         return None
     losses = _losses_after_step(problem, mask, 1, newcomers)

@@ -14,9 +14,7 @@ from coterie.core import Array
 from coterie.core.budget import Budget
 from coterie.selection.scoring.diversity import Failures
 from coterie.selection.scoring.scorer import Scorer, Scores
-from coterie.selection.searches.objectives import OBJECTIVES, bit_strings, masks_of
-
-__all__ = ["OBJECTIVES", "Problem", "bit_strings", "is_maximised", "masks_of"]
+from coterie.selection.searches.objectives import OBJECTIVES, bit_strings
 
 
 @dataclass
@@ -105,8 +103,3 @@ class Problem:
             columns["loss"] = loss
         columns[OBJECTIVES[self.objective].column] = np.concatenate(goal_values)
         return pd.DataFrame(columns, copy=False)
-
-
-def is_maximised(objective: str) -> bool:
-    """Whether more is better for the second goal of this name."""
-    return OBJECTIVES[objective].maximised

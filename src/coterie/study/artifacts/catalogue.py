@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from coterie.core import Array
+    from coterie.core.answers import MemberAnswers
 
 SCORED_SETS = ("optimization", "validation", "test")  # the short study has no validation set
 
@@ -40,6 +41,7 @@ class Dataset:
     Attributes
     ----------
     features : DataFrame
+        The table's columns as they were read, or the images' features.
     splits : dict of arrays
         Under each set's name, the positions of its rows. Also, for every row, its `truth` (a class
         code), its `source_rows` in the file, and its `groups`, `times` and `weights` if it has any.
@@ -109,9 +111,6 @@ def _encode_pool(members: Iterable[SavedMember]) -> Content:
 
 POOL_FORMAT = Format(SavedPool, _encode_pool)
 
-
-if TYPE_CHECKING:
-    from coterie.core.answers import MemberAnswers
 
 _SUFFIXES = {"answers": "", "truth": "_truth", "weights": "_weights", "groups": "_groups"}
 

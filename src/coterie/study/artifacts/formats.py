@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, Any, Generic, Self, TypeVar
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 3
+FORMAT = 3  # the version of the result files, which each of them states
 
 Value = TypeVar("Value")
 Content = bytes | Mapping[str, "Content"]  # a file, or a folder by the names in it
@@ -25,6 +25,8 @@ Content = bytes | Mapping[str, "Content"]  # a file, or a folder by the names in
 
 @dataclass(frozen=True)
 class Format(Generic[Value]):
+    """How one kind of value is read from a path, and encoded as the content to write there."""
+
     read: Callable[[Path], Value]
     encode: Callable[[Any], Content]
 
@@ -36,25 +38,26 @@ class Artifact(Generic[Value]):
     path: str
     format: Format[Value]
     metrics: bool = False  # small, and kept in git, so that branches compare without a remote
-    axes: tuple[str, str] | None = None  # of a plot, which is kept in git too
+    axes: tuple[str, str] | None = None  # the x and y columns of a plot, which is kept in git too
 
     @property
     def name(self) -> str:
         return Path(self.path).stem.replace("-", "_")
 
     def of(self, item: str) -> Self:
-        """The one for `item`, where the path has a place for it."""
+        """The artifact whose path has `item` in place of "{}", as in "methods/{}"."""
         return replace(self, path=self.path.replace("{}", item))
 
     def read(self, folder: Path) -> Value:
         return self.format.read(folder / self.path)
 
     def files(self, value: Any) -> dict[str, Content]:
+        """The value as a folder's entry, which `|` joins to the other entries."""
         return {self.path: self.format.encode(value)}
 
 
 def write(path: Path, content: Content) -> None:
-    """Each file appears whole or not at all."""
+    """Write a file, or a folder of them. Each file appears whole or not at all."""
     if isinstance(content, Mapping):
         path.mkdir(parents=True, exist_ok=True)
         for name, part in content.items():
