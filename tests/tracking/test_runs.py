@@ -157,7 +157,7 @@ def test_a_newcomer_reaches_the_best_ensemble_and_its_figures(workspace, page):
         page.goto(link)
         expect(page.get_by_role("link", name="margin", exact=True)).to_be_visible()
         page.get_by_role("link", name="best ensemble").click()
-        expect(page.get_by_text("accuracy on rows held out from digits")).to_be_visible()
+        expect(page.get_by_text("of the 12 members").first).to_be_visible()
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("figures", exact=True).first.click()
         page.get_by_text("3-accuracy.png").click()
