@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 from coterie.report.answer import Answer
-from coterie.report.tables import classes_table, columns_table, metrics_table
+from coterie.report.page import classes_table, columns_table, metrics_table
 from coterie.report.terminal import print_answer
 
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from coterie.cli.evaluate import AsJson, Sheet, Target, Trust
-from coterie.cli.options import RUN_HELP, Header
+from coterie.cli.options import RUN_HELP, AsJson, Header, Sheet, Target, Trust
 from coterie.cli.runs import opened
 
 if TYPE_CHECKING:

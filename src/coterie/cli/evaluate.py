@@ -6,16 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from coterie.cli.options import METRIC_HELP, Header
-
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Sheet = Annotated[str | None, Option(help="The sheet of a workbook that holds the table.")]
-Trust = Annotated[
-    list[str] | None, Option(help="A type of your own that the model may hold; it may run.")
-]
-Target = Annotated[
-    str | None, Option(help="The class column, if it is not named as it was in training.")
-]
+from coterie.cli.options import METRIC_HELP, AsJson, Header, Sheet, Target, Trust
 
 
 def evaluate(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from coterie.cli.evaluate import Trust
+from coterie.cli.options import Trust
 
 
 def export(

@@ -6,8 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from coterie.cli.evaluate import Trust
-from coterie.cli.options import Header
+from coterie.cli.options import Header, Trust
 
 
 def predict(

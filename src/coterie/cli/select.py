@@ -14,7 +14,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from coterie.cli.options import GROUP_HELP, METRIC_HELP, TARGET_HELP, WEIGHT_HELP, Header
+from coterie.cli.options import (
+    GROUP_HELP,
+    METRIC_HELP,
+    MIN_PRECISION_HELP,
+    MIN_RECALL_HELP,
+    MISS_COST_HELP,
+    POSITIVE_HELP,
+    TARGET_HELP,
+    WEIGHT_HELP,
+    AsJson,
+    Header,
+)
 
 if TYPE_CHECKING:
     from coterie.selection.assessment import Assessment
@@ -38,18 +49,10 @@ def select(
         bool, Option("--logits", help="The files hold logits, as networks save them.")
     ] = False,
     metric: Annotated[str, Option(help=METRIC_HELP)] = "accuracy",
-    positive: Annotated[
-        str | None, Option(help="Of two classes, the one that F1 and a threshold are about.")
-    ] = None,
-    miss_cost: Annotated[
-        float | None, Option(help="Set the threshold: a miss costs this many false alarms.")
-    ] = None,
-    min_precision: Annotated[
-        float | None, Option(help="Set the threshold so that this share of flags is right.")
-    ] = None,
-    min_recall: Annotated[
-        float | None, Option(help="Set the threshold so that this share of positives is found.")
-    ] = None,
+    positive: Annotated[str | None, Option(help=POSITIVE_HELP)] = None,
+    miss_cost: Annotated[float | None, Option(help=MISS_COST_HELP)] = None,
+    min_precision: Annotated[float | None, Option(help=MIN_PRECISION_HELP)] = None,
+    min_recall: Annotated[float | None, Option(help=MIN_RECALL_HELP)] = None,
     group: Annotated[str | None, Option(help=GROUP_HELP)] = None,
     weight: Annotated[str | None, Option(help=WEIGHT_HELP)] = None,
     max_members: Annotated[int | None, Option(help="The most models to keep.")] = None,
@@ -69,7 +72,7 @@ def select(
     sheet: Annotated[
         str | None, Option(help="The sheet to read of each workbook that has several.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Choose among models from their out-of-fold predictions, and predict new rows."""
     from coterie.selection.assessment import Assessment

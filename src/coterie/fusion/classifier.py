@@ -2,6 +2,9 @@
 
 It trains the members, collects their held-out answers, fits the rule on those, and at prediction
 lets the rule ask the members.
+
+A local rule measures distances only in the columns that the members read. An id or a leaked column
+that they ignore must not decide which of them is trusted.
 """
 
 from collections.abc import Mapping
@@ -16,20 +19,23 @@ from sklearn.utils.metaestimators import available_if
 from coterie.core import Array
 from coterie.core.answers import as_probabilities
 from coterie.core.checks import require_choice, require_count
-from coterie.core.rows import as_table, by_name, count_rows, take_rows
+from coterie.core.rows import as_table, by_name, column_names, count_rows, like, take_rows
 from coterie.fusion.base import Options, Validation, normalised
-from coterie.fusion.columns import columns_read
 from coterie.fusion.instability import STEP, instabilities, scales_of
 from coterie.fusion.rules import RULES
 from coterie.fusion.stabilizer import FORMS
 from coterie.members.estimator import PoolClassifier
 from coterie.members.fitting import without_autologging
 from coterie.members.members import Members, Query
+from coterie.members.routes import names_read, parts_of
 from coterie.members.training import Pool
+from coterie.models.adapters import unfrozen
+from coterie.models.subspaces import Subspace
 from coterie.tables.encoding import TableEncoder
 
 _BATCH_CELLS = 2**24  # probabilities held at once
 _MAX_COPIES = 4  # of a row, on average
+_PROBED_ROWS = 200
 
 
 class FusionClassifier(PoolClassifier):
@@ -235,7 +241,7 @@ class FusionClassifier(PoolClassifier):
         points = np.empty((len(indices), 0))
         if local:
             X = take_rows(pool.X, indices)
-            self.columns_ = columns_read(self.members_, X)
+            self.columns_ = _columns_read(self.members_, X)
             self.encoder_ = TableEncoder().fit(self._columns(X))
             points = self._points(X)
         answers = measured[..., : len(pool.classes)]
@@ -277,3 +283,47 @@ def _copies_and_weights(weights: Array) -> tuple[Array | slice, Array | None]:
     if (weights % 1 == 0).all() and weights.mean() <= _MAX_COPIES:
         return np.repeat(np.arange(len(weights)), weights.astype(int)), None
     return slice(None), weights / weights.mean()
+
+
+def _columns_read(members: Members, X: Any) -> Array:
+    """The positions of the columns of the table X that some member reads.
+
+    A pipeline or other composite may pick columns in any way, so it is shown rows with one column
+    at a time shuffled: it reads those that change its answers.
+    """
+    table = as_table(X)
+    read = np.zeros(table.shape[1], bool)
+    composites = {
+        name: member for name, member in members.estimators.items() if _is_composite(member)
+    }
+    for name in members.estimators.keys() - composites.keys():
+        names = names_read(members.estimators[name])
+        if names is None or column_names(table) is None:
+            return np.arange(len(read))
+        read |= table.columns.isin(by_name(table, names).columns)
+    if not read.all() and composites:
+        probed, rng = Members(composites, members.classes), np.random.default_rng(0)
+        sample = take_rows(X, rng.permutation(len(X))[:_PROBED_ROWS])
+        usual, order = probed.probabilities(sample), rng.permutation(len(sample))
+        for column in np.flatnonzero(~read).tolist():
+            moved = probed.probabilities(_shuffled(sample, column, order))
+            read[column] = not np.allclose(moved, usual, rtol=1e-9, atol=0)
+    return np.flatnonzero(read if read.any() else ~read)
+
+
+def _is_composite(member: Any) -> bool:
+    *transformers, model = parts_of(member)
+    settings = model.get_params(deep=False) if hasattr(model, "get_params") else {}
+    wraps = any(
+        isinstance(value, list) or hasattr(unfrozen(value), "fit") for value in settings.values()
+    )
+    return wraps or not all(isinstance(part, Subspace) for part in transformers)
+
+
+def _shuffled(X: Any, column: int, order: Array) -> Any:
+    table = as_table(X).copy()
+    if isinstance(table, pd.DataFrame):
+        table.isetitem(column, table.iloc[order, column].array)
+    else:
+        table[:, column] = table[order, column]
+    return like(X, table)

@@ -5,6 +5,7 @@ rows held back are whole groups, or the latest rows. In that last case the membe
 again, for as long, on all the rows, since the latest say most about what comes next.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import islice
@@ -29,7 +30,38 @@ _STEPS_PER_ROUND = 25, 200  # the fewest and the most
 _AVERAGING = 0.2  # the share of a round's weights in the running average
 
 
-class StoppedBooster(ClassifierMixin, BaseEstimator):
+class _Stopped(ClassifierMixin, BaseEstimator, ABC):
+    """Chooses the rows to hold back. A subclass trains its model on the others."""
+
+    random_state: int
+
+    def fit(
+        self,
+        X: Array,
+        y: Array,
+        sample_weight: Array | None = None,
+        groups: Array | None = None,
+        times: Array | None = None,
+    ) -> Self:
+        # LightGBM doesn't encode the labels of the rows that it stops on.
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
+        held = _held_back(codes, self.random_state, groups, times)
+        self._train(X, codes, weights, held, retrain=times is not None or not held.any())
+        return self
+
+    def predict(self, X: Array) -> Array:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    @abstractmethod
+    def predict_proba(self, X: Array) -> Array: ...
+
+    @abstractmethod
+    def _train(self, X: Array, codes: Array, weights: Array, held: Array, retrain: bool) -> None:
+        """Find how long to train from any `held` rows. To `retrain` is to use all rows then."""
+
+
+class StoppedBooster(_Stopped):
     """A LightGBM classifier that adds trees for as long as they help on rows that it holds back.
 
     Parameters
@@ -49,18 +81,7 @@ class StoppedBooster(ClassifierMixin, BaseEstimator):
         self.booster = booster
         self.random_state = random_state
 
-    def fit(
-        self,
-        X: Array,
-        y: Array,
-        sample_weight: Array | None = None,
-        groups: Array | None = None,
-        times: Array | None = None,
-    ) -> Self:
-        # LightGBM doesn't encode the labels of the rows that it stops on.
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
-        held = _held_back(codes, self.random_state, groups, times)
+    def _train(self, X: Array, codes: Array, weights: Array, held: Array, retrain: bool) -> None:
         n_trees = _UNJUDGED_TREES
         if held.any():
             self.booster_ = clone(self.booster).fit(
@@ -73,19 +94,15 @@ class StoppedBooster(ClassifierMixin, BaseEstimator):
                 callbacks=[early_stopping(_BOOSTER_PATIENCE, verbose=False)],
             )
             n_trees = self.booster_.best_iteration_
-        if times is not None or not held.any():
+        if retrain:
             booster = clone(self.booster).set_params(n_estimators=n_trees)
             self.booster_ = booster.fit(X, codes, weights)
-        return self
 
     def predict_proba(self, X: Array) -> Array:
         return self.booster_.predict_proba(X)
 
-    def predict(self, X: Array) -> Array:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
-
-class StoppedNetwork(ClassifierMixin, BaseEstimator):
+class StoppedNetwork(_Stopped):
     """A neural network that trains for as long as that helps on rows that it holds back.
 
     scikit-learn's own early stopping follows the accuracy, which says little about rare classes.
@@ -108,33 +125,22 @@ class StoppedNetwork(ClassifierMixin, BaseEstimator):
         self.network = network
         self.random_state = random_state
 
-    def fit(
-        self,
-        X: Array,
-        y: Array,
-        sample_weight: Array | None = None,
-        groups: Array | None = None,
-        times: Array | None = None,
-    ) -> Self:
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
-        held = _held_back(codes, self.random_state, groups, times)
+    def _train(self, X: Array, codes: Array, weights: Array, held: Array, retrain: bool) -> None:
         n_rounds = _UNJUDGED_ROUNDS
         if held.any():
             rounds = self._rounds(X, codes, weights, np.flatnonzero(~held))
             self.network_, n_rounds = _best_of(rounds, X[held], codes[held], weights[held])
-        if times is not None or not held.any():
-            rounds = self._rounds(X, codes, weights, np.arange(len(y)))
+        if retrain:
+            rounds = self._rounds(X, codes, weights, np.arange(len(codes)))
             self.network_ = next(islice(rounds, n_rounds - 1, None))
-        return self
 
-    def _rounds(self, X: Array, codes: Array, weights: Array, rows: Array) -> Iterator[Any]:
-        """Train on `rows` without end, and yield the averaged network after each round."""
+    def _rounds(self, X: Array, codes: Array, weights: Array, indices: Array) -> Iterator[Any]:
+        """Train on some rows without end, and yield the averaged network after each round."""
         network, averaged = clone(self.network), None
         rng = np.random.default_rng(self.random_state)
-        n_steps = np.clip(len(rows) // (2 * network.batch_size), *_STEPS_PER_ROUND)
+        n_steps = np.clip(len(indices) // (2 * network.batch_size), *_STEPS_PER_ROUND)
         while True:
-            drawn = np.resize(rng.permutation(rows), n_steps * network.batch_size)
+            drawn = np.resize(rng.permutation(indices), n_steps * network.batch_size)
             network.partial_fit(
                 X[drawn],
                 codes[drawn],
@@ -148,9 +154,6 @@ class StoppedNetwork(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Array) -> Array:
         return self.network_.predict_proba(X)
-
-    def predict(self, X: Array) -> Array:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
 def _weights_of(network: Any) -> list[Array]:

@@ -7,7 +7,16 @@ from matplotlib.ticker import MaxNLocator
 
 from coterie.core.metrics import METRICS
 from coterie.papers.rankings import ORACLE
-from coterie.report.drawing import BLUE, GREY, ORANGE, ladder, log_axis, panels, plane, scale_of
+from coterie.report.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    adaptive_axes,
+    axes_with_rows,
+    log_axis,
+    panels,
+    scale_of,
+)
 from coterie.study.artifacts.catalogue import SCORED_SETS
 from coterie.study.artifacts.methods import MethodResult
 from coterie.study.artifacts.results import Results
@@ -15,7 +24,7 @@ from coterie.study.artifacts.results import Results
 
 def growth(points: pd.DataFrame) -> Figure:
     """The references' accuracy as the training set grows."""
-    figure, axes = plane("prototypes", "validation accuracy (%)")
+    figure, axes = adaptive_axes("prototypes", "validation accuracy (%)")
     for name, label in {"all": "whole pool", "mlp": "MLP", "single": "single 1-NN"}.items():
         axes.plot(points["prototypes"], 100 * points[name], marker="o", label=label)
     log_axis(axes, steps=(1, 3))
@@ -27,7 +36,7 @@ def pareto_front(search: MethodResult) -> Figure:
     """Size against error, as in the paper; or against the run's metric, if that is another."""
     front, by_error = search.front(), search.metric == "accuracy"
     scale, title = scale_of(METRICS[search.metric])
-    figure, axes = plane("members", "error (%)" if by_error else title)
+    figure, axes = adaptive_axes("members", "error (%)" if by_error else title)
     for name, marker in (("optimization", "o-"), ("validation", "s")):
         scores = scale * front[f"{name}_{search.metric}"]
         heights = 100 - scores if by_error else scores
@@ -41,7 +50,7 @@ def pareto_front(search: MethodResult) -> Figure:
 def per_set(summary: pd.DataFrame, measure: str) -> Figure:
     """Each method's mean score or ambiguity on the three sets."""
     scale, title = scale_of(METRICS[measure]) if measure in METRICS else (100, f"{measure} (%)")
-    figure, axes = ladder(summary.index, title)
+    figure, axes = axes_with_rows(summary.index, title)
     for name, marker in zip(SCORED_SETS, "^so", strict=True):
         scores = scale * summary[f"{name}_{measure}"]
         axes.plot(scores, range(len(summary)), marker, label=name, alpha=0.85)
@@ -51,7 +60,7 @@ def per_set(summary: pd.DataFrame, measure: str) -> Figure:
 
 def cardinality(summary: pd.DataFrame) -> Figure:
     """Each method's mean number of members."""
-    figure, axes = ladder(summary.index, "members")
+    figure, axes = axes_with_rows(summary.index, "members")
     bars = axes.barh(range(len(summary)), summary["cardinality"], color=BLUE)
     labels = [f"{size:.1f}".removesuffix(".0") for size in summary["cardinality"]]
     axes.bar_label(bars, labels, padding=3)
@@ -64,7 +73,7 @@ def boxes(results: Results) -> Figure:
     scale, title = scale_of(METRICS[results.metric])
     column = f"test_{results.metric}"
     samples = [scale * search.table[column].to_numpy() for search in results.searches.values()]
-    figure, axes = ladder(list(results.searches), f"test {title}")
+    figure, axes = axes_with_rows(list(results.searches), f"test {title}")
     axes.boxplot(
         samples,
         positions=np.arange(len(samples)),
@@ -116,7 +125,7 @@ def rule_accuracies(means: pd.DataFrame) -> Figure:
 
 def rule_ranks(summary: pd.DataFrame) -> Figure:
     ordered = summary["mean_rank"].dropna().sort_values(kind="stable")
-    figure, axes = ladder(ordered.index, "mean rank (1 is best)")
+    figure, axes = axes_with_rows(ordered.index, "mean rank (1 is best)")
     bars = axes.barh(range(len(ordered)), ordered, color=[*map(_colour, ordered.index)])
     axes.bar_label(bars, fmt="%.1f", padding=3)
     axes.grid(axis="y", visible=False)

@@ -12,14 +12,14 @@ from coterie.study.stages import SCORING, short_study
 
 EXPLORE = Stage(
     "explore",
-    "papers.preliminary.explore",
+    "papers.selection_study.explore",
     settings="seed data pool references preliminary",
     reads=[files.DATA_FINGERPRINT, files.DATASET],
     writes=[files.PRELIMINARY],
 )
 REFERENCES = Stage(
     "references",
-    "papers.references.references",
+    "papers.selection_study.references",
     settings=f"seed references {SCORING}",
     reads=[files.DATASET, files.PREDICTIONS],
     writes=[files.REFERENCES],

@@ -100,7 +100,8 @@ class Answer:
 
     @property
     def _suspects(self) -> list[str]:
-        suspects, sentences = self.model.get("suspects", {}), []
+        suspects = self.model.get("suspects", {})
+        sentences = []
         if restating := suspects.get("restating"):
             first, *others = restating
             also = f" (so does each of {first_few(map(repr, others))})" if others else ""
@@ -154,13 +155,15 @@ class Answer:
     @property
     def _classes(self) -> list[str]:
         if self.positive is not None:
-            found = finding(self.rows, self.metric.positive, self.positive)
+            found = recall_and_precision(self.rows, self.metric.positive, self.positive)
             return [f"The positive class is '{self.positive}'. {self._threshold}{found}"]
         worst = np.nanargmin(recall := self.rows.recall)
         if recall[worst] >= _POOR_RECALL * self.model["test_accuracy"]:
             return []
         label = self.about["classes"][worst]
-        return [f"The hardest class is '{label}'. {finding(self.rows, int(worst), label)}"]
+        return [
+            f"The hardest class is '{label}'. {recall_and_precision(self.rows, int(worst), label)}"
+        ]
 
     @property
     def _threshold(self) -> str:
@@ -180,7 +183,8 @@ class Answer:
 
     @property
     def _conditions(self) -> list[str]:
-        settings, ensemble, sentences = self.results.settings, self.ensemble, []
+        settings, ensemble = self.results.settings, self.ensemble
+        sentences = []
         if ensemble["method"] == "blend" and ensemble["cardinality"] == 1:
             sentences.append("The blend recalibrates its one member, which may change its score.")
         if settings.search.early_exit is not None:
@@ -210,7 +214,7 @@ class Answer:
         )
 
 
-def finding(rows: ScoredRows, code: int, label: object) -> str:
+def recall_and_precision(rows: ScoredRows, code: int, label: object) -> str:
     """Say how many rows of one class a model finds, and how many of those it flags are right."""
     is_real, is_flagged = rows.truth == code, rows.predicted == code
     hits = (is_real & is_flagged).sum()

@@ -54,24 +54,25 @@ def drawn(draw: Callable[..., Figure], *arguments: Any, panels: bool = False) ->
             canvas = FigureCanvasAgg(draw(*arguments))
             canvas.draw()
         # Without transparency and hard compression, this takes half the time of `savefig`.
-        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())  # type: ignore[arg-type]
+        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
         image.convert("RGB").save(buffer := io.BytesIO(), "png", compress_level=3)
         return buffer.getvalue()
 
     return Picture(png(_WIDE), png(NARROW)) if panels else Picture(png(NARROW))
 
 
-def plane(x_label: str, y_label: str, height: float = _HEIGHT) -> tuple[Figure, Any]:
+def adaptive_axes(x_label: str, y_label: str, height: float = _HEIGHT) -> tuple[Figure, Any]:
     """One pair of axes, with margins that adapt to whatever is drawn."""
     figure = Figure((NARROW, height), layout="constrained")
     return figure, figure.add_subplot(xlabel=x_label, ylabel=y_label)
 
 
-def framed(
+def fixed_axes(
     x_label: str, y_label: str, left: float = 0.65, top: float = 0.1, height: float = _HEIGHT
 ) -> tuple[Figure, Any]:
-    """One pair of axes with these margins, in inches. It draws twice as fast as a `plane`."""
-    figure, bottom, right = Figure((NARROW, height)), 0.55, 0.15
+    """One pair of axes with these margins, in inches. Twice as fast as `adaptive_axes`."""
+    figure = Figure((NARROW, height))
+    bottom, right = 0.55, 0.15
     width, inner_height = NARROW - left - right, height - bottom - top
     place = (left / NARROW, bottom / height, width / NARROW, inner_height / height)
     axes = figure.add_axes(place)
@@ -84,9 +85,9 @@ def framed(
     return figure, axes
 
 
-def ladder(names: Sequence[str], x_label: str) -> tuple[Figure, Any]:
+def axes_with_rows(names: Sequence[str], x_label: str) -> tuple[Figure, Any]:
     """Axes with a row for each name, from the top down."""
-    figure, axes = plane(x_label, "", 1.1 + 0.23 * len(names))
+    figure, axes = adaptive_axes(x_label, "", 1.1 + 0.23 * len(names))
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.set_yticks(range(len(names)), names)
     axes.locator_params("x", nbins=4)

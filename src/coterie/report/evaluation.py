@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from coterie.core import Array
+from coterie.core.checks import require_choice
 from coterie.core.metrics import METRICS, Metric
-from coterie.report.answer import finding
+from coterie.report.answer import recall_and_precision
 from coterie.report.text import counted, direction, first_few, sentence
 from coterie.serving.drift import drifted_columns, sampled
 from coterie.serving.rows import first_step, predictions, read_rows, takes_cells, takes_images
@@ -51,6 +52,8 @@ class NewRows:
         What was left out or assumed.
     """
 
+    target: str | None
+
     def __init__(self, saved: SavedModel, file: DataFile) -> None:
         self.saved, self.file = saved, file
         self.notes: list[str] = []
@@ -66,7 +69,7 @@ class NewRows:
             self.cells = schema.read(file.path, file.header, sheet=file.sheet, allow_unknown=True)
             self.inputs = self.cells
             if file.target:
-                self.target: str | None = find_column(self.cells, file.target)
+                self.target = find_column(self.cells, file.target)
             else:
                 self.target = self._column_named(saved.record["target"])
         else:
@@ -148,8 +151,7 @@ class NewRows:
     def metric(self, name: str | None, classes: Sequence[Any], rows: ScoredRows) -> Metric:
         """The metric of that name, or else the model's, for the model's positive class."""
         name = name or self.saved.record["metric"] or "accuracy"
-        if name not in METRICS:
-            raise ValueError(f"unknown metric {name!r}; choose from {', '.join(METRICS)}")
+        require_choice("metric", name, METRICS)
         counts = pd.Series(np.bincount(rows.truth, minlength=len(classes)), classes)
         return METRICS[name].for_positive(list(classes).index(self.saved.positive_label(counts)))
 
@@ -189,7 +191,8 @@ class Evaluation:
     """What `coterie evaluate` reports. Without a class column, the scores are None."""
 
     def __init__(self, saved: SavedModel, file: DataFile, metric: str | None = None) -> None:
-        self.saved, self.new = saved, NewRows(saved, file)
+        self.saved = saved
+        self.new = NewRows(saved, file)
         self.drifted = self.new.drifted()
         self.rows: ScoredRows | None = None
         self.score: float | None = None
@@ -252,7 +255,7 @@ class Evaluation:
         ]
         if len(classes := self.saved.model.classes_) == 2:
             label = classes[metric.positive]
-            found = finding(self.rows, metric.positive, label)
+            found = recall_and_precision(self.rows, metric.positive, label)
             lines.append(f"The positive class is '{label}'. {found}")
         return lines
 

@@ -17,7 +17,7 @@ from coterie.report.drawing import (
     GREY,
     NARROW,
     ORANGE,
-    framed,
+    fixed_axes,
     log_axis,
     panels,
     scale_of,
@@ -39,7 +39,7 @@ def cost(answer: Answer, unit: str | None) -> Figure:
         whole, asked, label = "cost", "cost_asked", f"cost ({unit} a row)" if unit else "cost"
     else:
         whole, asked, label = "cardinality", "members_asked", "members"
-    figure, axes = framed(label, f"validation {title}", left=0.9, top=0.35)
+    figure, axes = fixed_axes(label, f"validation {title}", left=0.9, top=0.35)
     others = candidates[~candidates["chosen"]]
     scores = scale * metric.score_of(others["validation_loss"])
     axes.plot(others[whole], scores, "o", markersize=4, label="candidates")
@@ -70,7 +70,7 @@ def confusion(answer: Answer) -> Figure:
     lines = [text.split("\n") for text in beside]
     left = 0.45 + _LETTER * max(len(line) for text in lines for line in text)
     height = max(3.3, 0.65 + 0.17 * size * max(map(len, lines)))
-    figure, axes = framed("predicted class", "true class", left, height=height)
+    figure, axes = fixed_axes("predicted class", "true class", left, height=height)
 
     recalls = counts / counts.sum(axis=1, keepdims=True).clip(1e-300)
     axes.pcolormesh(range(size), range(size), recalls, cmap="Blues", vmin=0, vmax=1)
@@ -136,7 +136,7 @@ def calibration(answer: Answer) -> Figure:
 
 
 def _unit_square(x_label: str, y_label: str) -> tuple[Figure, Any]:
-    figure, axes = framed(x_label, y_label)
+    figure, axes = fixed_axes(x_label, y_label)
     ticks, limits = [0, 0.25, 0.5, 0.75, 1], (-0.04, 1.04)
     axes.set(xticks=ticks, yticks=ticks, xlim=limits, ylim=limits)
     return figure, axes

@@ -15,7 +15,7 @@ from coterie.report.text import direction, p_equals, scored_class, sentence
 from coterie.study.artifacts import catalogue
 from coterie.study.artifacts.results import Results
 from coterie.study.scoring import ScoredRows
-from coterie.study.shipped import SPLITS, SavedModel, metric_of_run, tested
+from coterie.study.shipped import SavedModel, metric_of_run, tested
 
 _LEAST_ROWS = 20
 _LEAST_OF_A_CLASS = 5  # rows, or groups if there are any
@@ -99,7 +99,7 @@ def _common_test_rows(first: Results, second: Results) -> list[Array] | None:
     files = [run.read(catalogue.DATA_FINGERPRINT)["content"] for run in runs]
     if files[0] != files[1] or first.settings.data.sheet != second.settings.data.sheet:
         return None
-    ours, theirs = (run.read(SPLITS) for run in runs)
+    ours, theirs = (run.read(catalogue.SPLITS) for run in runs)
     if not all(np.array_equal(ours[key], theirs[key]) for key in ("truth", "source_rows")):
         return None
     common, *places = np.intersect1d(ours["test"], theirs["test"], return_indices=True)

@@ -16,7 +16,7 @@ from coterie.core.metrics import BRIER, ROC_AUC, Metric
 from coterie.selection.combiners import Combiner, mean, vote
 from coterie.selection.decision import needs_decision, with_decision
 from coterie.selection.layout import layout_of
-from coterie.selection.result import Selection
+from coterie.selection.result import Selection, members_asked
 from coterie.selection.searches import default_method
 from coterie.selection.selecting import choose, read_answers, splitter_of
 from coterie.selection.task import Options, checked_costs
@@ -76,7 +76,7 @@ class Tested(NamedTuple):
     @classmethod
     def of(cls, combiner: Combiner, rows: MemberAnswers) -> "Tested":
         probabilities = combiner.apply(rows.answers)
-        asked = combiner.asked(combiner.asking(rows.answers, combiner.members), len(rows))
+        asked = members_asked(combiner, rows)
         return cls(probabilities, combiner.decide(probabilities), asked.sum(axis=1))
 
 

@@ -15,8 +15,7 @@ import pandas as pd
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers
 from coterie.core.metrics import LOG_LOSS
-from coterie.selection.blending.blender import Blender
-from coterie.selection.blending.forward import PRICE
+from coterie.selection.blending.blender import PRICE, Blender
 from coterie.selection.blending.likelihood import Fit
 from coterie.selection.combiners import Blend, Combiner
 from coterie.selection.decision import UnreachablePrecision, class_weights_for, with_decision

@@ -18,7 +18,7 @@ import numpy as np
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers
 from coterie.core.metrics import ACCURACY, Metric
-from coterie.selection.blending.calibration import platt_scaling
+from coterie.selection.blending.likelihood import platt_scaling
 from coterie.selection.combiners import TINY, Blend, Combiner
 
 AnyCombiner = TypeVar("AnyCombiner", bound=Combiner)

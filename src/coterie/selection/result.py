@@ -93,10 +93,14 @@ def outdoes(single: Combiner, staged: Combiner, task: Task, rows: MemberAnswers)
     return min(excess) < 0 or np.array_equal(labels[0], labels[1])
 
 
+def members_asked(combiner: Combiner, rows: MemberAnswers) -> Array:
+    """(rows, the combiner's members) booleans: whose answers each row needs."""
+    return combiner.asked(combiner.asking(rows.answers, combiner.members), len(rows))
+
+
 def cost_per_row(combiner: Combiner, task: Task) -> float:
     """The mean cost of the members that the task's rows are shown to."""
-    rows = task.rows
-    asked = combiner.asked(combiner.asking(rows.answers, combiner.members), len(rows))
+    asked = members_asked(combiner, task.rows)
     return float(asked.mean(axis=0) @ task.budget.costs[combiner.members])
 
 

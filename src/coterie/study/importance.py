@@ -62,9 +62,8 @@ def column_importance(
 
     size = min(budget // len(columns), _LARGEST_SAMPLE)
     sample, represented = _balanced_sample(truth, size, rng)
-    repeats = min(
-        max(1, size // len(sample)), _MOST_SHUFFLES
-    )  # few rows are shuffled several times
+    # Where the rows are few, they are shuffled several times.
+    repeats = min(max(1, size // len(sample)), _MOST_SHUFFLES)
     weights = np.tile(weights[sample] * represented, repeats)
     sample = np.tile(sample, repeats)
     blocks = [[], *([column] for column in columns)]

@@ -12,7 +12,7 @@ from coterie.core import Array
 from coterie.core.metrics import Metric
 from coterie.selection.assessment import Tested, best_member, plain_ensemble
 from coterie.selection.combiners import Combiner
-from coterie.selection.result import outcome_of, scores_of
+from coterie.selection.result import members_asked, outcome_of, scores_of
 from coterie.selection.task import Options
 from coterie.study.artifacts.catalogue import ScoredSets
 from coterie.study.artifacts.methods import Replicated, Replication
@@ -83,7 +83,7 @@ def replication_of(
         whole = combiner.without_exits()  # type: ignore[attr-defined]
         outcome["validation_loss_without_exit"] = whole.loss(predictions.choosing, metric)
     if costs is not None:
-        asked = combiner.asked(combiner.asking(test.answers, combiner.members), len(test))
+        asked = members_asked(combiner, test)
         costs = costs[combiner.members]
         outcome |= {"cost": costs.sum(), "cost_asked": asked.mean(axis=0) @ costs}
     parts = score_parts(metric, test.truth, probabilities, test.weights, test.groups, predicted)

@@ -18,13 +18,10 @@ from coterie.serving.drift import Share, shares_p_value, summarise_columns
 from coterie.serving.rows import example_rows, first_step, takes_cells, takes_images
 from coterie.storage.model_file import load_model
 from coterie.study.artifacts import catalogue
-from coterie.study.artifacts.formats import NPZ, Artifact
 from coterie.study.artifacts.results import Results
 from coterie.study.scoring import ScoredRows
 from coterie.study.settings import Settings
 
-SPLITS = Artifact(f"{catalogue.DATASET.path}/splits.npz", NPZ)
-_FEATURES = f"{catalogue.DATASET.path}/features.parquet"
 _RECORD_KEYS = ("metric", "positive", "score", "interval", "target", "group", "weight", "columns")
 _CHECKED_ROWS = 20_000
 
@@ -77,7 +74,9 @@ class SavedModel:
     def open(cls, path: Path, trusted: Collection[str] = ()) -> "SavedModel":
         """Open a run's folder, or any file from `save_model`."""
         file = path / catalogue.MODEL_FILE.path if path.is_dir() else path
-        model, folder, results = load_model(file, trusted=trusted), file.parent, None
+        model = load_model(file, trusted=trusted)
+        folder = file.parent
+        results = None
         needed = (catalogue.STUDY, catalogue.MODEL, catalogue.DATASET)
         is_of_run = all((folder / artifact.path).exists() for artifact in needed)
         if is_of_run and file.name == catalogue.MODEL_FILE.path:
@@ -140,9 +139,11 @@ class SavedModel:
             return None
         rows = self.model[0].transform(rows.iloc[:: len(rows) // _CHECKED_ROWS + 1])
         columns = _identifying_columns(rows)
-        seen = _hashes(pd.read_parquet(self.results.fetch(_FEATURES), columns=columns))
+        seen = _hashes(
+            pd.read_parquet(self.results.fetch(catalogue.FEATURES.path), columns=columns)
+        )
         if not self.results.model.get("refitted"):
-            seen = seen.drop(seen.index[self.results.read(SPLITS)["test"]])
+            seen = seen.drop(seen.index[self.results.read(catalogue.SPLITS)["test"]])
         found = Share(_hashes(rows[columns]).isin(seen).mean(), len(rows))
         natural = Share(seen.duplicated(keep=False).mean(), len(seen))
         is_beyond = found.value > natural.value + 0.01 and shares_p_value(natural, found) < 0.001

@@ -2,14 +2,19 @@
 
 A blend is a multinomial regression with one coefficient per member and one bias per class. Scores
 are taken relative to the first class, so two classes cost one number per row and member.
+
+Platt scaling is the blend of one member. It calibrates a vote or a mean, so that thresholds and
+early exit can treat every combiner as they treat a blend.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from coterie.core import Array
 from coterie.core.answers import MemberAnswers, are_codes, as_probabilities
+from coterie.selection.combiners import softmax
 
 RIDGE = 1.0  # on each coefficient
 BIAS_RIDGE = 5.0  # members are mostly near calibrated
@@ -17,6 +22,11 @@ MIN_COEFFICIENT = 1e-6  # above 0, so that a blend of useless members has weight
 _CLOSE_ENOUGH = 0.01  # of log-likelihood left to gain
 _MAX_STEPS = 50
 _CELLS_AT_ONCE = 2**17  # stay in the processor's cache
+
+# For Platt scaling:
+_FLOOR = 1e-30  # of probabilities in a calibration
+_ZERO_FLOORS = (0.5, 0.05, 0.002)  # tried for a probability of zero, times the smallest other one
+_MAX_SPREADS = 10  # from the centre; further out, a probability would round to 0 or 1
 
 
 class Fit(NamedTuple):
@@ -177,3 +187,24 @@ def _log_odds(rows: MemberAnswers, floors: Array) -> Array:
 
 def _flat(features: Array) -> Array:
     return features.reshape(len(features), features.shape[1] * features.shape[2])
+
+
+def platt_scaling(probabilities: Array, rows: MemberAnswers) -> tuple[Array, float, Array]:
+    """Calibrated scores, and the slope and offsets that give them from the log probabilities."""
+    smallest = probabilities.min(where=probabilities > 0, initial=1)
+    # How much rarer a class is where it gets no probability at all is fitted too.
+    multiples = _ZERO_FLOORS if probabilities.min() == 0 else _ZERO_FLOORS[:1]
+    prior = np.log(rows.class_totals + 1)
+    fits = []
+    for multiple in multiples:
+        logs = np.log(np.maximum(probabilities, max(multiple * smallest, _FLOOR)))
+        # Standardised, so that the fit's ridge treats timid and overconfident members alike.
+        centre = logs.mean(axis=0)
+        spreads = (logs - centre).std(axis=1)
+        spread = max(np.sqrt(np.mean(spreads**2)), spreads.max() / _MAX_SPREADS, 1e-6)
+        standard = replace(rows, answers=softmax((logs - centre) / spread + prior)[:, None])
+        fit = Likelihood(standard, np.full(rows.n_classes, _FLOOR)).fit((0,))
+        slope = fit.coefficients[0] / spread
+        offsets = fit.biases + fit.coefficients[0] * prior - slope * centre
+        fits.append((fit.loss, (slope * logs + offsets, slope, offsets)))
+    return min(fits, key=lambda pair: pair[0])[1]

@@ -73,10 +73,10 @@ class Dataset:
         return self.splits[name][indices] if name in self.splits else None
 
 
+_FEATURES = Artifact("features.parquet", PARQUET)
+_SPLITS = Artifact("splits.npz", NPZ)
 _ABOUT = Artifact("about.json", JSON)
-DATASET_FORMAT = record_of(
-    Dataset, Artifact("features.parquet", PARQUET), Artifact("splits.npz", NPZ), _ABOUT
-)
+DATASET_FORMAT = record_of(Dataset, _FEATURES, _SPLITS, _ABOUT)
 
 
 _INDEX = Artifact("members.json", JSON)
@@ -169,6 +169,8 @@ TASK_FINGERPRINTS = Artifact("inputs/tasks.json", JSON)
 CODE_FINGERPRINTS = Artifact("inputs/code-{}.json", JSON)
 
 DATASET = Artifact("data", DATASET_FORMAT)
+FEATURES = Artifact(f"{DATASET.path}/{_FEATURES.path}", PARQUET)
+SPLITS = Artifact(f"{DATASET.path}/{_SPLITS.path}", NPZ)
 ABOUT = Artifact(f"{DATASET.path}/{_ABOUT.path}", JSON)
 SWEEP = Artifact("sweep", POOL_FORMAT)
 POOL = Artifact("pool", POOL_FORMAT)

@@ -11,7 +11,7 @@
 ensemble's answers as a sample asks.
 """
 
-from coterie.tables.predictions.costs import read_costs
+from coterie.tables.predictions.models import read_costs
 from coterie.tables.predictions.pairing import read_test_predictions
 from coterie.tables.predictions.reading import PredictionFiles, read_predictions
 from coterie.tables.predictions.submissions import Predicted, submission
