@@ -82,6 +82,11 @@ def test_each_column_is_listed_once(load):
     assert table.notes == []
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_boolean_target_stays_boolean(suffix, load):
+    assert load({"y": Y == "a"}, suffix).labels.tolist() == (Y == "a").tolist()
+
+
 def test_many_merges_make_one_short_note(load):
     names = [f"{a}{b}" for a in WORDS for b in WORDS[:3]]
     note = load({"c": cycle(*names, *names, *map(str.upper, names))}).uses[-1].note

@@ -118,6 +118,23 @@ def test_the_cause_is_named(text, target, message, tmp_path):
         load_table(tmp_path / "t.csv", target)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x;y\n2.808;a\n950;b\n", [2808, 950]),
+        ("x;y\n2.808;a\n9.5;b\n", [2.808, 9.5]),
+        ("x,y\n2.808,a\n950,b\n", [2.808, 950]),
+        ("Sales, 2024\nMay, June\nx;y\n" + "1,5;a\n2,5;b\n" * 4, [1.5, 2.5] * 4),
+        ("x,tags,y\n" + "1,p;q,a\n2,q;r,b\n" * 4, [1, 2] * 4),
+        ("x,tags,y\n" + "1,p|q,a\n2,q|r,b\n" * 4, [1, 2] * 4),
+    ],
+    ids=range(6),
+)
+def test_a_mark_is_read_by_what_stands_around_it(text, expected, tmp_path):
+    (tmp_path / "t.csv").write_text(text, "utf-8")
+    assert load_table(tmp_path / "t.csv", "y").features["x"].tolist() == expected
+
+
 def test_short_codes_keep_their_case_and_zeros(tmp_path):
     (tmp_path / "t.csv").write_text("x,letter,code\n" + "1,a,007\n2,A,7\n" * 5)
     assert set(load_table(tmp_path / "t.csv", "letter").labels) == {"a", "A"}

@@ -45,18 +45,16 @@ class Layout:
         self._children, self._roots = trees.children(), trees.sizes.cumsum() - trees.sizes
         self._turns = self._last_right_turns()
 
+        is_deep = self._n_splits > _MOST_SCANNED
         first_leaf = self._first_split + np.arange(len(trees.sizes))
-        leaves = first_leaf.repeat(trees.sizes) + self._turns
+        leaves = self._lay_out_values(trees, first_leaf, is_deep)
         self._pointers = np.where(self._is_split, self._is_split.cumsum() - 1, ~leaves)
-        self.values: Array = np.empty(trees.values.shape)
-        self.values[leaves[~self._is_split]] = trees.values
 
         self.splits = np.zeros(len(self._owners), _SPLIT)
         self.splits["threshold"], self.splits["detail"] = trees.thresholds, trees.missing_right
         self.splits["children"] = self._pointers[self._children]
         members = self._lay_out_inputs(trees)
 
-        is_deep = self._n_splits > _MOST_SCANNED
         n_scanned = np.where(is_deep, _SCANNED_IF_DEEP, self._n_splits)
         is_scanned = self._ranks < n_scanned[self._owners]
         n_tests = self._lay_out_tests(is_scanned, members, trees.missing_right)
@@ -83,6 +81,19 @@ class Layout:
             turns[children[:, 1]] = self._ranks[numbers[level]] + 1
             level = children.ravel()
         return turns
+
+    def _lay_out_values(self, trees: Trees, first_leaf: Array, is_deep: Array) -> Array:
+        """Returns each leaf's row of `values`, at the leaf's place among the nodes."""
+        leaves, is_leaf = first_leaf.repeat(trees.sizes) + self._turns, ~self._is_split
+        n_leaves, width = trees.values.shape
+        pure = np.eye(width + 1, width)
+        self.values: Array = np.vstack([trees.values, pure])
+        self.values[leaves[is_leaf]] = trees.values
+        # Most leaves of a full-grown tree hold one class. They share rows that stay in the cache.
+        nearest = np.where(trees.values.any(axis=1), trees.values.argmax(axis=1), width)
+        is_pure = (trees.values == pure[nearest]).all(axis=1) & is_deep.repeat(self._n_splits + 1)
+        leaves[np.flatnonzero(is_leaf)[is_pure]] = n_leaves + nearest[is_pure]
+        return leaves
 
     def _lay_out_inputs(self, trees: Trees) -> Array:
         """Returns (pairs, 2): each split on categories, and a rank that goes right at it."""

@@ -23,7 +23,7 @@ from coterie.predictor.expressions import (
 )
 from coterie.predictor.inputs import CategoryReader, Notation, Reader, Spellings, is_missing
 from coterie.tables.categories import pair_keys
-from coterie.tables.cells import MISSING, leading_number
+from coterie.tables.cells import MISSING, leading_number, written
 from coterie.tables.columns import MAX_NUMBER, TEXT_KINDS, Column, read_cell, read_column
 from coterie.tables.features import DAY, PARTS
 
@@ -53,13 +53,16 @@ class SchemaReader(Reader):
         return replace(self, inner=self.inner.then(reader))
 
     def read_cell(self, cell: Any) -> Any:
+        if self.dtype is not None:  # pandas' type for categories, in which any other is missing
+            text = written(cell)
+            return self.inner.read_cell(text if text in self.dtype.categories else None)
         return self.inner.read_cell(read_cell(self.how, cell))
 
     def cell_reader(self) -> Callable[[Any], Any]:
-        if self.how["kind"] in ("text", "date"):
+        if self.how["kind"] in ("text", "date") and self.dtype is None:
             return self.read_cell
         remembered = lru_cache(_REMEMBERED_CELLS, typed=True)(self.read_cell)
-        if isinstance(self.inner, CategoryReader):
+        if isinstance(self.inner, CategoryReader) and self.dtype is None:
             codes = self.inner.codes
             return lambda cell: codes[cell] if cell in codes else remembered(cell)
         if self.inner.is_plain:
@@ -67,7 +70,7 @@ class SchemaReader(Reader):
         return remembered
 
     def read_column(self, cells: pd.Series) -> Array:
-        if self.how["kind"] in ("category", "mixed"):
+        if self.how["kind"] in ("category", "mixed") or self.dtype is not None:
             return super().read_column(cells)
         values = read_column(self.how, cells)
         if self.inner.is_plain and isinstance(values, np.ndarray):
@@ -75,11 +78,11 @@ class SchemaReader(Reader):
         return self.inner.read_column(pd.Series(values, copy=False))
 
     def spellings(self) -> Spellings | None:
-        kind, written = self.how["kind"], self.how.get("spellings")
-        if kind == "date" or (kind in ("number", "code") and written is None):
+        kind, respelt = self.how["kind"], self.how.get("spellings")
+        if kind == "date" or (kind in ("number", "code") and respelt is None):
             return None
         inner = self.inner.spellings()
-        texts = [*MISSING, *(written or ()), *(inner.known if inner else ())]
+        texts = [*MISSING, *(respelt or ()), *(inner.known if inner else ())]
         if kind != "text" and inner and len(texts) < _MOST_RESPELT:
             forms = str.lower, str.upper, str.title, "{}.".format, "{}.0".format
             texts += [form(text) for text in texts for form in forms]
@@ -150,9 +153,8 @@ def table_schema(schema: Any, x: Expression) -> Expression:
     """It finds its columns by name, whatever x is."""
     columns = []
     for how in schema.features:
-        if "categories" in how:
-            raise NotCompilable(f"column {how['name']!r} is passed on with pandas' type")
-        column: Any = read(SchemaReader(how["name"], Reader(how["name"]), how))
+        dtype = pd.CategoricalDtype(how["categories"]) if "categories" in how else None
+        column: Any = read(SchemaReader(how["name"], Reader(how["name"]), how, dtype=dtype))
         if how.get("finite") and how["kind"] not in TEXT_KINDS:  # also for cells that are floats
             column = np.where(abs(column) < MAX_NUMBER, column, np.nan)
         columns.append(column)

@@ -183,10 +183,13 @@ def find_numbers(
             found[name] = number_column(name), values
         elif fitting := _fitting_marks(table[name]):
             marks[name] = fitting
-    if marks:  # only then can 2.500 be anything but a plain number
+    is_grouped = table.attrs.get("separator") == ";" and any(
+        _has_points_for_thousands(table[name]) for name in found
+    )
+    if marks or is_grouped:  # only then can 2.500 be anything but a plain number
         marks |= {name: _fitting_marks(table[name]) for name in found if table[name].dtype == "str"}
     uses_point = "." in marks.values() or table.attrs.get("separator") == ","
-    uses_comma = "," in marks.values() and not uses_point
+    uses_comma = ("," in marks.values() or is_grouped) and not uses_point
     remarks: dict[str, list[str]] = {name: [] for name in marks}
     for name, fitting in marks.items():
         mark = "," if fitting == "," or (uses_comma and "," in fitting) else "."
@@ -217,6 +220,16 @@ def _fitting_marks(column: pd.Series) -> str:
         for mark in ".,"
         if plain_numbers(column, mark) is not None
         or all(number_of(cell, mark) is not None for cell in distinct)
+    )
+
+
+def _has_points_for_thousands(column: pd.Series) -> bool:
+    """Whether cells such as 950 stand beside cells such as 2.808, and no other use of a point."""
+    texts = column.dropna().astype("str")
+    return bool(
+        texts.str.contains(".", regex=False).any()
+        and texts.str.fullmatch(r"-?[1-9]\d\d?").any()
+        and texts.str.fullmatch(r"-?(0|[1-9]\d{0,2}(\.\d{3})*)").all()
     )
 
 

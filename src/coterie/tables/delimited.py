@@ -8,7 +8,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import groupby, islice
 
 import pandas as pd
 import pyarrow as pa
@@ -123,15 +123,22 @@ def _with_rows_on_top(grid: pd.DataFrame, rows: list[list[str]]) -> pd.DataFrame
     return pd.concat([pd.DataFrame(padded, columns=grid.columns, dtype="str"), grid])
 
 
-def _regularity(text: str, separator: str) -> float:
-    """Rate a separator from 0 to 1, by how many of the first rows it cuts into equal widths."""
+def _regularity(text: str, separator: str) -> tuple[float, int]:
+    """Rate a separator by how many of the first rows it cuts into equal widths.
+
+    Among those that fit most rows, the one whose table starts highest wins: a `;` that is in every
+    row of a CSV, but not in its header, is part of a value.
+    """
     first_lines = "\n".join(islice(_lines(text), HEAD))
     rows = _first_rows(text, separator, _quote_character(first_lines, separator))
     if not rows or (width := _usual_width(rows)) == 1:
-        return 0.1 if separator == "," else 0
-    regular = sum(len(row) == width for row in rows) / len(rows)
-    # Among the separators that fit most rows, the order of preference decides.
-    return regular if regular < 0.6 else 1 - _SEPARATORS.index(separator) / 100
+        return 0.1 if separator == "," else 0, 0
+    fits = [len(row) == width for row in rows]
+    regular = sum(fits) / len(rows)
+    if regular < 0.6 or separator == " ":  # spaces fit many a title by chance
+        return min(regular, 0.6), 0
+    runs = [list(run) for fit, run in groupby(range(len(rows)), fits.__getitem__) if fit]
+    return 1, -max(runs, key=len)[0]
 
 
 def _first_rows(text: str, separator: str, quote: str) -> list[list[str]]:

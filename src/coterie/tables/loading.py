@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from coterie.core import Array
@@ -113,8 +112,8 @@ def load_table(
     cells, target = _cells(str(source), target, header, sheet)
     columns, notes = list(cells.columns), list(cells.attrs["notes"])
     labels, labelled = read_labels(cells[target], notes, merge=not as_given)
-    if as_given and labels.dtype.kind == "U" and set(np.unique(labels)) == {"False", "True"}:
-        labels = labels == "True"  # as pandas gave them to those models
+    if labels.dtype.kind == "U" and set(pd.unique(labels)) == {"False", "True"}:
+        labels = labels == "True"  # as pandas reads them
     cells = cells if labelled.all() else cells[labelled].reset_index(drop=True)
     group, time, weight = (name and find_column(cells, name) for name in (group, time, weight))
     drop, keep = ({find_column(cells, name) for name in names} for names in (drop, keep))
