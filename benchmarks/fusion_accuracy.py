@@ -23,7 +23,7 @@ from coterie.papers.fusion_study import tune
 from coterie.papers.rankings import holm
 from coterie.report.drawing import drawn
 from coterie.study.runner.workers import Workers
-from coterie.study.settings import Members, Settings, Task
+from coterie.study.settings import FusionTask, Members, Settings
 
 FLOOR = 1e-4  # in log loss, so that a rule which counts votes has a finite one
 SMALL_SAMPLE = "dermatology, 48 rows"  # the paper's setting; outside the fifteen
@@ -31,13 +31,15 @@ DESIGN_TABLES = ["credit.a", "glass", "heart.c", "letters", "sonar"]
 
 
 def tasks_in(tables):
-    tasks = [Task(source=str(path), target="last") for path in sorted(tables.glob("*.arff"))]
-    tasks += [Task(source=name) for name in ("wine", "breast_cancer", "digits")]
+    tasks = [FusionTask(source=str(path), target="last") for path in sorted(tables.glob("*.arff"))]
+    tasks += [FusionTask(source=name) for name in ("wine", "breast_cancer", "digits")]
     letters, skin = str(tables / "letter-recognition.data"), str(tables / "dermatology.arff")
     return [
         *tasks,
-        Task(source=letters, name="letters", target="first", training=2200, validation=2200),
-        Task(source=skin, name=SMALL_SAMPLE, target="last", training=48, validation="training"),
+        FusionTask(source=letters, name="letters", target="first", training=2200, validation=2200),
+        FusionTask(
+            source=skin, name=SMALL_SAMPLE, target="last", training=48, validation="training"
+        ),
     ]
 
 

@@ -181,7 +181,7 @@ def test_one_metric_throughout(tmp_path):
 
 def test_warnings_are_summarised_and_debug_shows_the_traceback(tmp_path):
     script = (
-        "import warnings; from coterie.study.runner.warned import summarised_warnings\n"
+        "import warnings; from coterie.study.runner.progress import summarised_warnings\n"
         "with summarised_warnings('predict'):\n"
         "    for _ in range(3): warnings.warn('no convergence\\nmore')"
     )

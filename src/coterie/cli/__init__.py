@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from coterie.cli import compare, evaluate, export, predict, runs, select, studies
-from coterie.study.runner.warned import DEBUG
+from coterie.study.runner.progress import DEBUG
 from coterie.tracking import quiet_mlflow
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

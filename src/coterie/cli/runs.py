@@ -36,7 +36,7 @@ def finish(name: str) -> None:
     from coterie.report.terminal import print_answer
 
     with opened(name) as (results,):
-        results.own = True
+        results.made_here = True
         try:
             _log([results])
         finally:

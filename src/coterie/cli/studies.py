@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from coterie.cli.options import Data, Scheduler, SettingsFile, WorkerCount, with_setting_options
 from coterie.cli.runs import finish, prepare_to_finish
-from coterie.study.runner.warned import Progress
+from coterie.study.runner.progress import Progress
 
 Out = Annotated[Path, Option(help="The folder for the results.")]
 

@@ -10,6 +10,12 @@ from typing import Any
 MAX_MEMBERS = 5_000
 
 
+def require(condition: Any, fault: str) -> None:
+    """Raise a `ValueError` that describes the fault, unless the condition holds."""
+    if not condition:
+        raise ValueError(fault)
+
+
 def require_choice(name: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")

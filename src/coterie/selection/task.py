@@ -1,4 +1,4 @@
-"""What a selection works from: the user's options, checked, and the task that a method is given."""
+"""What a selection works from: `Options` are the user's arguments, and a method gets a `Task`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -23,13 +23,13 @@ from coterie.selection.searches.objectives import OBJECTIVES
 
 @dataclass(frozen=True)
 class Options:
-    """The options of `select`, which explains each. Bad ones are refused before any work."""
+    """See `select` for each option. A bad one is refused here, before any work."""
 
     method: str = "auto"
     objective: str = "cardinality"
-    metric: Any = "accuracy"
+    metric: Any = "accuracy"  # as given; a `Metric` after `for_classes`
     positive: Any = None
-    decision: Any = None
+    decision: Any = None  # as given; a `Decision` or None after `for_classes`
     max_members: int | None = None
     max_cost: float | None = None
     early_exit: float | None = None
@@ -41,16 +41,18 @@ class Options:
     def __post_init__(self) -> None:
         require_choice("method", self.method, ["auto", *METHODS])
         require_choice("objective", self.objective, OBJECTIVES)
-        metric_of(self.metric)
+        metric_of(self.metric)  # this and the next raise an error for a bad value
         decision_of(self.decision)
         require_count("population_size", self.population_size, 2)
         require_count("generations", self.generations, 1)
         require_count("rounds", self.rounds, 1, 255)
         if self.max_members is not None:
             require_count("max_members", self.max_members, 1)
-        if self.max_cost is not None and not _is_number(self.max_cost, 0, np.inf):
+        if self.max_cost is not None and not _is_from_zero(self.max_cost):
             raise ValueError(f"max_cost must be a number of at least 0, not {self.max_cost!r}")
-        if self.early_exit is not None and not _is_number(self.early_exit, 0, np.nextafter(1, 0)):
+        if self.early_exit is not None and not (
+            _is_from_zero(self.early_exit) and self.early_exit < 1
+        ):
             raise ValueError(
                 "early_exit must be a share of the rows from 0 to under 1, such as 0.002, "
                 f"not {self.early_exit!r}"
@@ -114,7 +116,7 @@ class Task:
 
 def checked_costs(costs: Any, names: list[Any]) -> Array:
     """The user's costs, given in order or by name, as a number for each of the named members."""
-    # A Series of costs is by name too, unless its index only counts the rows.
+    # A Series of costs is by name too, unless its index only counts or the members have no names.
     if isinstance(costs, pd.Series) and not isinstance(costs.index, pd.RangeIndex):
         costs = costs.to_dict() if names != list(range(len(names))) else costs
     if isinstance(costs, Mapping):
@@ -130,7 +132,7 @@ def checked_costs(costs: Any, names: list[Any]) -> Array:
 
 
 def budget_of(names: list[Any], costs: Array | None, options: Options) -> Budget:
-    """The options' limits on the named members, unless no member is within them."""
+    """The options' limits on the named members. It is an error if none is cheap enough."""
     costs = np.ones(len(names)) if costs is None else costs
     max_cost = np.inf if options.max_cost is None else float(options.max_cost)
     if costs.min() > max_cost:
@@ -141,5 +143,5 @@ def budget_of(names: list[Any], costs: Array | None, options: Options) -> Budget
     return Budget(costs, min(options.max_members or len(names), len(names)), max_cost)
 
 
-def _is_number(value: Any, least: float, most: float) -> bool:
-    return isinstance(value, Real) and least <= float(value) <= most
+def _is_from_zero(value: Any) -> bool:
+    return isinstance(value, Real) and float(value) >= 0

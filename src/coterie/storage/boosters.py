@@ -11,17 +11,12 @@ from typing import Any
 import numpy as np
 
 from coterie.core import Array
+from coterie.core.checks import require
 
 _FIELD = re.compile(r"^(\w+)=(.*)$", re.MULTILINE)
 _PARAMETERS = re.compile(r"parameters:\n(\[\w+: [^\n]*\]\n)*\n*end of parameters\n")
 _PER_NODE = """default_left left_children loss_changes parents right_children split_conditions
     split_indices split_type sum_hessian""".split()  # noqa: SIM905
-
-
-def require(condition: Any, fault: str) -> None:
-    """Raise a `ValueError` that describes the fault, unless the condition holds."""
-    if not condition:
-        raise ValueError(fault)
 
 
 def within(indices: Any, size: Any) -> bool:

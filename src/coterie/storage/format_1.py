@@ -14,7 +14,7 @@ from zipfile import ZipFile
 import numpy as np
 from scipy import sparse
 
-from coterie.storage.archive import array_in
+from coterie.storage.archive import read_npy
 from coterie.storage.migrations import upgraded
 from coterie.storage.names import name_of, public_module
 from coterie.storage.states import Parts, build
@@ -63,7 +63,7 @@ def read(archive: ZipFile, root: Node, named: dict[str, Any]) -> Any:
                 cells = np.fromiter(map(value_of, content), object, len(content))
                 return cells if len(value_of(node["shape"])) == 1 else np.array([*cells], object)
             case "NdArrayNode":
-                array = array_in(archive.read(node["file"]))
+                array = read_npy(archive.read(node["file"]))
                 return array if node["__class__"] == "ndarray" else array[()]
             case "DTypeNode":
                 return value_of(content).dtype

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from coterie.core import Array
-from coterie.storage.boosters import is_whole_lightgbm, leads_down, require, within
+from coterie.core.checks import require
+from coterie.storage.boosters import is_whole_lightgbm, leads_down, within
 
 State = dict[str, Any]
 _LEAF = -1

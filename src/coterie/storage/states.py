@@ -13,9 +13,9 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from coterie.core.checks import require
 from coterie.models.adapters import nested_parts
 from coterie.storage import boosters
-from coterie.storage.boosters import require
 from coterie.storage.integrity import check
 from coterie.storage.names import CALLABLE, is_stock, name_of
 

@@ -2,7 +2,7 @@
 
 from coterie.core.sources import SCIKIT_LEARN_TABLES, holds_images, short_name
 from coterie.core.splits import N_FOLDS
-from coterie.study.settings import Settings, Task
+from coterie.study.settings import FusionTask, Settings
 
 CROSS_FIT_ROWS = 5_000  # a smaller table can't spare rows for training alone
 FEWEST_FOLDS = 3
@@ -57,13 +57,13 @@ def affordable(models: list[str], rows: int, width: int) -> list[str]:
     return [name for name in models if not costly.get(name)]
 
 
-def fusion_tasks(settings: Settings) -> dict[str, Task]:
+def fusion_tasks(settings: Settings) -> dict[str, FusionTask]:
     """The fusion study's tables by name: by default the run's, or scikit-learn's for images."""
     data = settings.data
     tasks = settings.members.tasks if settings.study == "full" else []
     if tasks == "auto":
         sources = SCIKIT_LEARN_TABLES if holds_images(data.source) else [OWN_TABLE]
-        tasks = [Task(source=source) for source in sources]
+        tasks = [FusionTask(source=source) for source in sources]
     run_table = {"source": data.source, "target": data.target}
     tasks = [
         task.model_copy(update=run_table) if task.source == OWN_TABLE else task for task in tasks
@@ -74,7 +74,7 @@ def fusion_tasks(settings: Settings) -> dict[str, Task]:
     return named
 
 
-def task_sizes(name: str, task: Task, rows: int) -> list[float]:
+def task_sizes(name: str, task: FusionTask, rows: int) -> list[float]:
     """Training, validation and test rows. By default thirds, at most 3,000, 3,000 and 20,000."""
     third = min(rows / 3, 3_000)
     training = third if task.training == "auto" else task.training

@@ -4,7 +4,7 @@ A settings file states only what it changes. docs/reference.md explains each set
 `coterie.study.defaults` says what "auto" stands for.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -92,7 +92,7 @@ class Preliminary(_Section):
     prototypes: list[PositiveInt] | Auto = "auto"
 
 
-class Task(_Section):
+class FusionTask(_Section):
     source: str
     name: str | None = None
     target: Column | None = None
@@ -101,7 +101,7 @@ class Task(_Section):
 
 
 class Members(_Section):
-    tasks: list[Task] | Auto = "auto"
+    tasks: list[FusionTask] | Auto = "auto"
     splits: PositiveInt = 5
     models: Annotated[list[str], Field(min_length=1)] | Auto = "auto"
     trials: PositiveInt = 6
@@ -177,17 +177,20 @@ def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     return settings_in(values, "the options")
 
 
-def parse_yaml(text: str, origin: object, *, editable: bool = False) -> Any:
-    """YAML 1.2, as DVC reads it: `no` is a word. An `editable` result keeps its comments."""
-    reader = YAML(typ="rt" if editable else "safe")
-    reader.preserve_quotes = True
+def parse_yaml(text: str, origin: object) -> Any:
+    """YAML 1.2, as DVC reads it: `no` is a word."""
     try:
-        content = reader.load(text) or {}
+        content = YAML(typ="safe").load(text) or {}
     except YAMLError as error:
         raise ValueError(f"{origin} is not valid YAML: {error}") from None
     if not isinstance(content, dict):
         raise ValueError(f"{origin} must hold names and their values")
     return content
+
+
+def is_listed(setting: str, names: Collection[str]) -> bool:
+    """Whether a setting's dotted name, or its section, is among the names."""
+    return setting in names or setting.partition(".")[0] in names
 
 
 def settings_in(content: Mapping[str, Any], origin: object) -> Settings:

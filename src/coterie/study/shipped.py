@@ -32,7 +32,7 @@ def load_shipped(results: Results, trusted: Collection[str] = ()) -> Any:
     Such types may run code, so only a run that this command has just made is trusted unasked.
     """
     foreign = results.model.get("trusted", [])
-    if not (results.own or set(foreign) <= set(trusted)):
+    if not (results.made_here or set(foreign) <= set(trusted)):
         print(f"{results.name}: did not open the model, which holds {foreign}", file=sys.stderr)
         return None
     return load_model(results.read(catalogue.MODEL_FILE), trusted=foreign)

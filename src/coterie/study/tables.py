@@ -9,7 +9,7 @@ from coterie.core import Array
 from coterie.core.repeats import copies_in_features
 from coterie.core.splits import Splitter
 from coterie.study.defaults import affordable_folds, table_shares
-from coterie.study.settings import Settings, Task
+from coterie.study.settings import FusionTask, Settings
 from coterie.tables.encoding import MAX_CELLS
 from coterie.tables.loading import Table, load_table
 
@@ -34,11 +34,11 @@ def study_table(settings: Settings) -> Table:
     return table
 
 
-def task_table(settings: Settings, task: Task) -> Table:
+def task_table(settings: Settings, task: FusionTask) -> Table:
     return load_table(task.source, task.target, **reading_options(settings, task))
 
 
-def reading_options(settings: Settings, task: Task) -> dict[str, Any]:
+def reading_options(settings: Settings, task: FusionTask) -> dict[str, Any]:
     """The arguments of `load_table` for a task. The settings' apply to the run's table only."""
     return settings.data.model_dump(
         include=_READING if task.source == settings.data.source else set()

@@ -1,4 +1,4 @@
-"""What each MLflow run holds: a study's results as plain records, which `runs` then logs.
+"""What each MLflow run holds: a study's results as plain records, which `tracking.runs` logs.
 
 A run lists only the settings and measures that played a part in its result, and its description
 says in words what it is.
@@ -22,10 +22,12 @@ from coterie.study.artifacts.formats import Artifact, digest_of
 from coterie.study.artifacts.methods import MethodResult
 from coterie.study.artifacts.results import Results
 from coterie.study.defaults import pool_kind
+from coterie.study.settings import is_listed
 from coterie.study.stages import SCORING
 from coterie.tracking.experiment import key_for
 
 _DIGEST_LENGTH = 8  # as MLflow's own digests have; a longer one crowds its table
+_LONGEST_NAME = 150
 _SHIPPED_FILES: list[Artifact[Any]] = [
     catalogue.REPORT,
     catalogue.FIGURES,
@@ -60,11 +62,11 @@ class Record:
     metrics: dict[str, float]
     params: dict[str, Any]
     datasets: dict[str, str]  # their names, with their digests
-    identity: str = ""  # only a top-level run has one
-    seconds: float = 0  # that its computation took, where that is known
+    identity: str = ""  # of a top-level run: a hash of its inputs, so that it is logged once
+    seconds: float = 0  # to compute it; 0 if unknown
     curves: pd.DataFrame | None = None  # metrics by generation
-    artifacts: Callable[[], Iterable[Path]] = tuple  # called only if the run is new
-    children: Callable[[], Iterable["Record"]] = tuple
+    artifacts: Callable[[], Iterable[Path]] = lambda: ()  # called only if the run is new
+    children: Callable[[], Iterable["Record"]] = lambda: ()
     model_name: str = ""  # if the shipped model is logged with this run
 
 
@@ -93,7 +95,7 @@ def _shipped(results: Results) -> Record:
         "This is the model that the study ships. It was chosen without the test rows, so another "
         "run in the list may score better on them.",
         "The Artifacts tab has the report, the figures and model.skops.",
-        _glossary([*metrics, "latency_ms"]),
+        _glossary([*metrics, "latency_ms"]),  # which is measured when the run is logged
     ]
     if runs := model.get("member_runs"):
         links = (f"[{_escaped(name)}](#/runs/{run})" for name, run in runs.items())
@@ -101,7 +103,7 @@ def _shipped(results: Results) -> Record:
     paragraphs.append(_escaped(f"{answer.origin}: {answer.members}."))
     identity = results.read(catalogue.STUDY)["identity"]
     # MLflow can't rename a model, so its name says nothing that may change, such as a branch.
-    data = re.sub(r"[^\w\- ]", "_", results.about["name"])[:150]
+    data_name = re.sub(r"[^\w\- ]", "_", results.about["name"])[:_LONGEST_NAME]
     size = f"{ensemble['cardinality']} of {model['pool_size']} members"
     return Record(
         name="best ensemble",
@@ -113,7 +115,7 @@ def _shipped(results: Results) -> Record:
         identity=identity,
         seconds=sum(results.seconds.values()),
         artifacts=partial(_fetched, results, *_SHIPPED_FILES),
-        model_name=f"{data} - {size} - {identity[:_DIGEST_LENGTH]}",
+        model_name=f"{data_name} - {size} - {identity[:_DIGEST_LENGTH]}",
     )
 
 
@@ -136,6 +138,7 @@ def _method(results: Results, result: MethodResult) -> Record:
                 "did best on validation. Each has a run below, with every ensemble that it tried."
             )
         params = _params(results, name, "search")
+    stage_identity = result.identity.partition("-")[0]  # the baselines share one stage
     record = Record(
         name=name,
         level="method",
@@ -144,7 +147,7 @@ def _method(results: Results, result: MethodResult) -> Record:
         params=params,
         datasets=_dataset(results),
         identity=result.identity,
-        seconds=results.seconds.get(result.identity.partition("-")[0], 0),
+        seconds=results.seconds.get(stage_identity, 0),
         artifacts=lambda: [result.fetch(methods.SUMMARY.path)],
     )
     if name not in _REFERENCES:
@@ -174,7 +177,7 @@ def _fusion(results: Results) -> Record:
     summary, means = rule_summary(results.rule_accuracies), task_means(results.rule_accuracies)
     settings = results.settings.flat().items()
     params = {
-        name: value for name, value in settings if _is_in(name, ["seed", "members", "fusion"])
+        name: value for name, value in settings if is_listed(name, ["seed", "members", "fusion"])
     }
     identity = results.read(catalogue.RULES)["identity"]
     tables = {str(task): digest_of([task, params])[:_DIGEST_LENGTH] for task in means.index}
@@ -206,7 +209,8 @@ def _params(results: Results, method: str, *names: str) -> dict[str, Any]:
     """The settings that played a part: those of the data and the pool, and those in `names`."""
     settings = results.settings
     wanted = ["seed", "data", "pool", *names]
-    pool, search = pool_kind(settings), split_name(method)[0] if method in results.searches else ""
+    pool = pool_kind(settings)
+    search = split_name(method)[0] if method in results.searches else ""
     is_random = search in METHODS and METHODS[search].random
     applies = {
         "data.features": holds_images(settings.data.source),
@@ -222,16 +226,12 @@ def _params(results: Results, method: str, *names: str) -> dict[str, Any]:
         "data.distorted_copies": settings.data.distorted_copies > 0,
         "search.global_validation": settings.search.global_validation,
     }
+    # Any other setting is logged if it is set.
     return {
         name: value
         for name, value in settings.flat().items()
-        if _is_in(name, wanted) and applies.get(name, value not in (None, []))
+        if is_listed(name, wanted) and applies.get(name, value not in (None, []))
     } | {"method": method}
-
-
-def _is_in(setting: str, names: list[str]) -> bool:
-    """Whether a setting or its section is among the names."""
-    return setting in names or setting.partition(".")[0] in names
 
 
 def _metrics(results: Results, measures: Mapping[str, float]) -> dict[str, float]:

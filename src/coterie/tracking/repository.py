@@ -29,7 +29,7 @@ from coterie.study.runner.project import (
     paths_in,
 )
 from coterie.study.runner.stage import Stage
-from coterie.study.runner.yaml_edits import edit_yaml, read_text, read_yaml, replace_file
+from coterie.study.runner.yaml_edits import edited_yaml, read_text, read_yaml, replace_file
 from coterie.study.settings import OWN_KEY, Settings, settings_in
 
 _LOCAL_STORE = ["/mlflow.db*", "/mlruns/*"]
@@ -85,8 +85,8 @@ def planned_files(settings: Settings, study: Sequence[Stage], out: str | None) -
         if stage.key in ours:
             ours[stage.key] = _updated(entries[stage.key], ours[stage.key], stage.out, out)
     files = {
-        PIPELINE: edit_yaml(PIPELINE, pipeline | {"stages": theirs | ours}),
-        PARAMS: edit_yaml(PARAMS, params),
+        PIPELINE: edited_yaml(PIPELINE, pipeline | {"stages": theirs | ours}),
+        PARAMS: edited_yaml(PARAMS, params),
         Path(".gitignore"): _with_lines(Path(".gitignore"), _LOCAL_STORE),
     }
     # Were git to convert their line ends, DVC would take the small results for changed.

@@ -34,6 +34,7 @@ from coterie.study.runner.project import (
     commit_of_results,
     current_branch,
     is_our_script,
+    kind_of,
     parse_command,
 )
 from coterie.study.runner.staleness import Receipt, faults
@@ -148,7 +149,7 @@ class _Revision:
             else:
                 receipt.inputs[dep.def_path] = dep.hash_info.value
         with suppress(OSError, ValueError, DvcException):  # then `check` is at fault already
-            sources = self._sources(name.partition("@")[0], data)
+            sources = self._sources(kind_of(name), data)
             receipt.changed_sources = [
                 path for path in sources if self._differs(path, sources[path])
             ]

@@ -96,7 +96,7 @@ class _Logger:
         if is_committed and first.data.tags.get(_COMMIT, UNCOMMITTED) == UNCOMMITTED:
             self.experiment.set_tags(first, self.origin)
         registered_name = self.results.settings.model.registered_name
-        if record.model_name and self.results.own and registered_name:
+        if record.model_name and self.results.made_here and registered_name:
             self._register(first, registered_name)
         return was_missing
 

@@ -7,7 +7,7 @@ import lightgbm
 import numpy as np
 import pytest
 
-from coterie.study.runner.warned import DEBUG, summarised_warnings
+from coterie.study.runner.progress import DEBUG, summarised_warnings
 from coterie.study.runner.workers import Workers
 
 

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coterie.study.runner.yaml_edits import edit_yaml, replace_file
+from coterie.study.runner.yaml_edits import edited_yaml, replace_file
 
 NAMES = st.sampled_from("abcde")
 VALUES = st.recursive(
@@ -22,7 +22,7 @@ def edited(tmp_path_factory):
 
     def edit(text, wanted):
         path.write_bytes(text.encode())
-        return (edit_yaml(path, wanted) or text.encode()).decode()
+        return (edited_yaml(path, wanted) or text.encode()).decode()
 
     return edit
 

@@ -28,7 +28,7 @@ class Results:
     unusable: dict[str, str] = field(default_factory=dict)  # stages with missing or stale outputs
     seconds: dict[str, float] = field(default_factory=dict)  # by identity, if computed here
     commit: str = ""
-    own: bool = False  # made by this command, so the user's own types in its model are trusted
+    made_here: bool = False  # by this command, so the user's types in its model are trusted
 
     def read(self, artifact: Artifact[Value]) -> Value:
         return artifact.format.read(self.fetch(artifact.path))

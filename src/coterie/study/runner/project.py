@@ -2,7 +2,8 @@
 
 A project is either a user's repository, where our stages and settings stand beside theirs, or
 coterie's own clone, which runs its own source. A user's stages may look like ours, so
-`parse_command` is the one place that decides whose a stage is.
+`parse_command` is the one place that tells ours from theirs. This module also completes
+params.yaml, and asks git for the project's branch and commit.
 """
 
 import os
@@ -16,12 +17,13 @@ from typing import Any
 from coterie.study.artifacts.catalogue import SELECTION, STUDY
 from coterie.study.artifacts.formats import Artifact
 from coterie.study.runner.stage import Stage
-from coterie.study.runner.yaml_edits import edit_yaml, on_one_line, read_yaml, replace_file
-from coterie.study.settings import OWN_KEY, Settings
+from coterie.study.runner.yaml_edits import edited_yaml, on_one_line, read_yaml, replace_file
+from coterie.study.settings import OWN_KEY, Settings, is_listed
 
 PIPELINE, PARAMS = Path("dvc.yaml"), Path("params.yaml")
 SOURCE, ENTRY_SCRIPT = "src/coterie", "pipelines/stage.py"  # in coterie's own clone
-TRACK = Stage("track", "", reads=[SELECTION, STUDY], always=True)  # logs the results to MLflow
+# It logs the results to MLflow. It has no function, since the command line runs it.
+TRACK = Stage("track", "", reads=[SELECTION, STUDY], always=True)
 OUTPUT_FIELDS = ("outs", "metrics", "plots")
 UNCOMMITTED = "uncommitted"  # stands for the commit of results that no commit holds yet
 
@@ -47,7 +49,7 @@ class Project:
     sources: Sequence[str] = ()
 
     def dvc_stages(self, study: Sequence[Stage]) -> dict[str, Any]:
-        """The entries for dvc.yaml, by name."""
+        """The entries for dvc.yaml, by name. The first fingerprints the sources for the others."""
         prefix = f"{OWN_KEY}-" if self.shared else ""
         return {
             prefix + stage.kind: self._entry(stage, self.sources if stage is study[0] else [])
@@ -56,12 +58,14 @@ class Project:
 
     def gitignore(self, study: Sequence[Stage]) -> list[str]:
         """The lines for the results' .gitignore. Git keeps the small files, and DVC the rest."""
-        small = [artifact for stage in study for artifact in stage.writes if _is_small(artifact)]
+        small = [
+            artifact for stage in study for artifact in stage.writes if _is_kept_in_git(artifact)
+        ]
         kept = dict.fromkeys([".git*", *(artifact.path.partition("/")[0] for artifact in small)])
         return ["/*", *(f"!/{name}" for name in kept)]
 
     def _entry(self, stage: Stage, sources: Sequence[str]) -> dict[str, Any]:
-        key = f"{OWN_KEY}." if self.shared else ""
+        section = f"{OWN_KEY}." if self.shared else ""
         program = "coterie stage" if self.shared else f"python {ENTRY_SCRIPT}"
         if stage.per_method:
             stage = stage.of("${item}")
@@ -70,7 +74,7 @@ class Project:
         entry: dict[str, Any] = {
             "cmd": f"{program} {stage.name} --out {out}",
             "always_changed": stage.always,
-            "params": on_one_line([key + name for name in stage.settings.split()]),
+            "params": on_one_line([section + name for name in stage.settings.split()]),
             "deps": [*sources, *(f"{self.out}/{path}" for path in stage.inputs)],
             **{name: [] for name in OUTPUT_FIELDS},
         }
@@ -78,11 +82,13 @@ class Project:
             listed_in = "metrics" if artifact.metrics else "plots" if artifact.axes else "outs"
             entry[listed_in].append(self._output(artifact, stage))
         entry = {name: value for name, value in entry.items() if value}
-        return {"foreach": f"${{{key}methods}}", "do": entry} if stage.per_method else entry
+        if stage.per_method:
+            return {"foreach": "${" + section + "methods}", "do": entry}
+        return entry
 
     def _output(self, artifact: Artifact[Any], stage: Stage) -> Any:
         options: dict[str, Any] = {"persist": True} if stage.always else {}
-        if _is_small(artifact):
+        if _is_kept_in_git(artifact):
             options["cache"] = False
         if artifact.axes:
             template = "scatter" if self.shared else "pipelines/by-method.json"
@@ -91,7 +97,7 @@ class Project:
         return {path: on_one_line(options)} if options else path
 
 
-def _is_small(artifact: Artifact[Any]) -> bool:
+def _is_kept_in_git(artifact: Artifact[Any]) -> bool:
     return bool(artifact.metrics or artifact.axes)
 
 
@@ -104,7 +110,12 @@ class DeclaredStage:
     settings: list[str]  # that DVC watches, by our names for them
 
     def watches(self, setting: str) -> bool:
-        return setting in self.settings or setting.partition(".")[0] in self.settings
+        return is_listed(setting, self.settings)
+
+
+def kind_of(name: str) -> str:
+    """A stage's name without its method: DVC calls the copies of a stage `search@ga` and so on."""
+    return name.partition("@")[0]
 
 
 def parse_command(
@@ -130,7 +141,7 @@ def parse_command(
     prefix = "" if own_clone else f"{OWN_KEY}-"
     command = " ".join(map(str, command)) if isinstance(command, list) else str(command)
     found = re.search(rf"{program} (\S+)", command)
-    if not found or key.partition("@")[0] != prefix + found[1].partition("@")[0]:
+    if not found or kind_of(key) != prefix + kind_of(found[1]):
         return None
     option = _OUT_OPTION.search(command, found.end())
     out = PurePosixPath(option[2] if option else "results")
@@ -148,7 +159,7 @@ def declared_stages(pipeline: Mapping[str, Any]) -> dict[str, DeclaredStage]:
         if ours := parse_command(str(key), body.get("cmd"), paths, own_clone):
             name, out = ours
             settings = [each.removeprefix(f"{OWN_KEY}.") for each in paths_in(body, "params")]
-            declared[name.partition("@")[0]] = DeclaredStage(key, out, settings)
+            declared[kind_of(name)] = DeclaredStage(key, out, settings)
     return declared
 
 
@@ -166,14 +177,14 @@ def paths_in(body: Mapping[str, Any], *fields: str) -> list[str]:
 
 def require_stages(declared: Mapping[str, DeclaredStage], study: Sequence[Stage]) -> None:
     if declared.keys() != {stage.kind for stage in (*study, TRACK)}:
-        raise ValueError("these settings need other stages than dvc.yaml has; run coterie init")
+        raise ValueError("dvc.yaml lacks the stages that these settings need; run coterie init")
 
 
 def complete_params(settings: Settings) -> None:
     """Add the settings that params.yaml leaves out, since DVC fails on one that it can't find."""
     stated = read_yaml(PARAMS)
     values = {OWN_KEY: settings.model_dump()} if OWN_KEY in stated else settings.model_dump()
-    if content := edit_yaml(PARAMS, _with_defaults(stated, values)):
+    if content := edited_yaml(PARAMS, _with_defaults(stated, values)):
         replace_file(PARAMS, content)
         print(f"Added the settings that {PARAMS} lacked, with their defaults.")
 
@@ -204,7 +215,7 @@ def git(*arguments: str) -> str:
 
 
 def commit_of_results(folder: Path) -> str:
-    """The commit that holds the results of the project in `folder`, which are checked out."""
+    """HEAD, or `UNCOMMITTED` if the dvc.lock or params.yaml in `folder` has changed since."""
     if git("-C", str(folder), "status", "--porcelain", "--ignored", "dvc.lock", str(PARAMS)):
         return UNCOMMITTED
     return git("rev-parse", "--verify", "--quiet", "HEAD")

@@ -20,10 +20,10 @@ from coterie.study.artifacts.methods import SUMMARY
 from coterie.study.artifacts.results import Results
 from coterie.study.runner.fingerprints import code_fingerprints
 from coterie.study.runner.folder import Folder, exchange
+from coterie.study.runner.progress import Progress, summarised_warnings
 from coterie.study.runner.project import DeclaredStage, current_branch
 from coterie.study.runner.stage import Stage
 from coterie.study.runner.staleness import fault, faults, setting_at
-from coterie.study.runner.warned import Progress, summarised_warnings
 from coterie.study.runner.workers import Workers
 from coterie.study.settings import Settings
 

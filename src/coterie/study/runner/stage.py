@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from coterie.study.artifacts.catalogue import CODE_FINGERPRINTS
 from coterie.study.artifacts.formats import Artifact, Content
+from coterie.study.settings import is_listed
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Stage:
 
     def uses(self, setting: str) -> bool:
         """Whether it uses a setting, which is given by its dotted name."""
-        return bool({setting, setting.partition(".")[0]} & set(self.settings.split()))
+        return is_listed(setting, self.settings.split())
 
     def of(self, method: str) -> Self:
         """The copy of a `per_method` stage that runs one method."""

@@ -23,7 +23,7 @@ from tqdm import tqdm
 
 from coterie.study.artifacts.formats import write
 from coterie.study.runner.fingerprints import package_fingerprint
-from coterie.study.runner.warned import gather_warnings, gathered, take_warnings
+from coterie.study.runner.progress import gather_warnings, gathered, take_warnings
 
 Submit = Callable[[Any], futures.Future[Any]]  # starts a task; its future has (result, warnings)
 

@@ -19,12 +19,12 @@ from coterie.study.settings import parse_yaml
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The content of a YAML file; nothing, if there is no such file."""
+    """The content of a YAML file, which is empty if there is no such file."""
     return parse_yaml(read_text(path), path)
 
 
 def read_text(path: Path) -> str:
-    """The text of a file with its own line ends; nothing, if there is no such file."""
+    """The text of a file with its own line ends, which is empty if there is no such file."""
     return path.read_bytes().decode() if path.exists() else ""
 
 
@@ -37,19 +37,21 @@ def replace_file(path: Path, content: bytes) -> None:
         path.chmod(mode)
 
 
-def edit_yaml(path: Path, wanted: Mapping[str, Any]) -> bytes | None:
+def edited_yaml(path: Path, wanted: Mapping[str, Any]) -> bytes | None:
     """The bytes that give the file the `wanted` content, or None if it has that already."""
     text = read_text(path)
     content = parse_yaml(text, path)
     if content == wanted:
         return None
     newline = "\r\n" if "\r\n" in text else "\n"
-    lines = re.findall(r".*\n", text if text.endswith("\n") or not text else text + newline)
+    if text and not text.endswith("\n"):
+        text += newline
+    lines = re.findall(r".*\n", text)  # `splitlines` would also split at a form feed
     root = YAML(typ="safe", pure=True).compose(text)
     if root is None:  # the file holds only comments
         lines += _dumped(wanted, 0, newline)
     elif _is_block(root):
-        end = root.end_mark.line + (root.end_mark.column > 0)
+        end = root.end_mark.line + (root.end_mark.column > 0)  # the line after its last
         _edit(lines, root, end, content, wanted, newline)
     else:
         lines[root.start_mark.line : root.end_mark.line + 1] = _dumped(wanted, 0, newline)
@@ -83,7 +85,7 @@ def _edit(
     It works from the last entry to the first, so that the line numbers still to be used hold.
     """
     indent = mapping.value[0][0].start_mark.column
-    written = [key.value for key, _ in mapping.value]
+    written = [key.value for key, _ in mapping.value]  # `content` also has keys merged in by <<
     added: dict[str, dict[str, Any]] = {}  # by the entry that they follow
     previous = written[0]
     for name, value in wanted.items():
@@ -101,8 +103,9 @@ def _edit(
         if name in content and name not in wanted:
             del lines[start:end]
         elif name in content and (value := wanted[name]) != content[name]:
-            is_below = _is_block(node) and node.start_mark.line > start  # and so not an alias
-            if is_below and isinstance(value, Mapping) and value:
+            # The node of an alias starts earlier, at its anchor.
+            is_nested = _is_block(node) and node.start_mark.line > start
+            if is_nested and isinstance(value, Mapping) and value:
                 _edit(lines, node, end, content[name], value, newline)
             else:
                 new = _dumped({name: value}, indent, newline)
@@ -118,7 +121,7 @@ def _is_block(node: Node) -> bool:
 
 
 def _is_between_entries(line: str, indent: int) -> bool:
-    """Whether it is blank, or a comment that is not indented into the entry above it."""
+    """Whether it is blank, or a comment that starts no further right than the keys do."""
     return not line.strip() or line[: indent + 1].lstrip().startswith("#")
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from coterie.papers.stages import study_of
-from coterie.study.runner.warned import DEBUG, Progress
+from coterie.study.runner.progress import DEBUG, Progress
 from coterie.study.settings import load_settings
 
 
