@@ -175,7 +175,7 @@ def upgraded(tmp_path_factory):
 def test_a_released_dvc_yaml_runs_unchanged(upgraded):
     folder, printed = upgraded
     assert "Next: coterie predict" in printed
-    assert "left out" not in printed
+    assert ": left out " not in printed  # as a stale stage would be
     assert sh("git status --porcelain dvc.yaml", folder) == ""
 
 

@@ -304,4 +304,4 @@ def test_a_user_s_program_keeps_its_mlflow_settings():
     script = "import os, coterie.tracking; print([k for k in os.environ if 'MLFLOW' in k])"
     plain = {key: value for key, value in os.environ.items() if "MLFLOW" not in key}
     printed = subprocess.check_output([sys.executable, "-c", script], env=plain, text=True)
-    assert printed.strip() == "['MLFLOW_DISABLE_TELEMETRY']"
+    assert printed.strip() == "[]"
