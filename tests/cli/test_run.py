@@ -111,14 +111,11 @@ def test_bad_input_gets_one_message_and_leaves_results_whole(workspace, spoil, m
 
 
 def test_a_tables_preprocessing_never_saw_its_test_rows(table_run):
-    model, splits = (
-        load_model(table_run / "out/model.skops"),
-        np.load(table_run / "out/data/splits.npz"),
-    )
+    inputs = load_model(table_run / "out/pool/0000.skops")["inputs"]
+    splits = np.load(table_run / "out/data/splits.npz")
+    scaled = np.interp(customers()["spend"], inputs.knots_[0], inputs.levels_[0])
     assert not set(splits["training"]) & set(splits["test"])
-    assert model["fuse"].estimators_[0].estimator["encode"].means_[0] == pytest.approx(
-        customers()["spend"][splits["training"]].mean()
-    )
+    assert abs(scaled[splits["training"]].mean()) < 1e-5 < abs(scaled.mean())
 
 
 def test_help_imports_nothing_heavy(tmp_path):

@@ -139,9 +139,23 @@ def test_text_is_weighted_as_scikit_learn_weights_it():
         pairs = map(" ".join, zip(words, words[1:], strict=False))  # noqa: RUF007
         return [*words, *pairs, *(f"{w[:4]}-" for w in words), *(f"-{w[-3:]}" for w in words)]
 
-    tfidf = TfidfVectorizer(analyzer=terms, vocabulary=scorer.terms_, sublinear_tf=True)
+    tfidf = TfidfVectorizer(analyzer=terms, vocabulary=list(scorer.terms_), sublinear_tf=True)
     expected = tfidf.fit_transform(X["memo"]) @ scorer.coefficients_
-    np.testing.assert_allclose(scorer.transform(X["memo"].str.upper()), expected, atol=1e-4)
+    np.testing.assert_allclose(scorer.transform([*X["memo"].str.upper()]), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Don't pay $12!", ["don", "'", "t", "pay", "$", "12", "!"]),
+        ("नमस्ते  café\n", ["नमस्ते", "café"]),
+        ("東京へ go", ["東", "京", "へ", "go"]),
+    ],
+)
+def test_the_words_of_any_script(text, words):
+    X = pd.DataFrame({"memo": [text, None] * 30})
+    ((_, scorer),) = FeatureEncoder({"memo": "text"}).fit(X, np.arange(60) % 2).texts_
+    assert [term for term in scorer.terms_ if not {*term} & {*" -"}] == words
 
 
 @pytest.mark.parametrize("max_values", [12, None])

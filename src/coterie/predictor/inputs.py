@@ -53,11 +53,6 @@ class Reader:
         """How many numbers it makes of a cell."""
         return 1
 
-    @property
-    def prefers_columns(self) -> bool:
-        """Whether a call is so slow that even two rows are better read as a column."""
-        return False
-
     def then(self, reader: "Reader") -> "Reader":
         """Another reader, put in this one's place."""
         return replace(reader, column=self.column)
@@ -173,7 +168,6 @@ class Inputs:
         self.columns = list(columns)
         self.readers = list(dict.fromkeys(readers))
         self._cell_readers = [(reader.column, reader.cell_reader()) for reader in self.readers]
-        self._few_rows = 1 if any(reader.prefers_columns for reader in readers) else _FEW_ROWS
         self._has_wide = any(reader.width > 1 for reader in readers)
         # Where nothing is converted, the kernel reads users' arrays in place.
         self.in_place = all(reader.is_plain for reader in readers)
@@ -193,12 +187,7 @@ class Inputs:
         if isinstance(X, np.ndarray) and self.in_place and X.dtype.kind in "buif":
             return np.asarray(self._checked(X), float)
         if is_records(X):
-            records = X if isinstance(X, list) else [X]
-            if len(records) == 1 or self._few_rows > 1:
-                return self._of_records(records)
-            for row in records:
-                self._require_columns(row)
-            X = pd.DataFrame(records, dtype=object)
+            return self._of_records(X if isinstance(X, list) else [X])
         if sparse.issparse(X):
             return self.matrix(X.toarray())
         if hasattr(X, "to_pandas"):
@@ -251,7 +240,7 @@ class Inputs:
             is_numbers = len(X) <= _FEW_ROWS or all(dtype.kind in "if" for dtype in X.dtypes)
             if is_numbers and (cells := X.to_numpy()).dtype.kind in "if":
                 return np.asarray(cells, float)
-        if len(X) <= self._few_rows:
+        if len(X) <= _FEW_ROWS:
             rows = X.to_numpy(object).tolist()
             return self._of_records([dict(zip(names, row, strict=True)) for row in rows])
         sources = {name: position for position, name in enumerate(names)}

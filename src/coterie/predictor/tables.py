@@ -45,10 +45,6 @@ class SchemaReader(Reader):
     def width(self) -> int:
         return self.inner.width
 
-    @property
-    def prefers_columns(self) -> bool:
-        return self.inner.prefers_columns
-
     def then(self, reader: Reader) -> Reader:
         return replace(self, inner=self.inner.then(reader))
 
@@ -127,19 +123,15 @@ class TextReader(Reader):
     def width(self) -> int:
         return 1 if self.scorer is None else self.scorer.coefficients_.shape[1]
 
-    @property
-    def prefers_columns(self) -> bool:
-        return self.scorer is not None
-
     def read_cell(self, cell: Any) -> Any:
         if self.scorer is None:
             return np.nan if is_missing(cell) else len(str(cell))
-        return self.read_column(pd.Series([cell], dtype="str"))[0].tolist()
+        return self.scorer.transform([cell]).squeeze().tolist()
 
     def read_column(self, cells: pd.Series) -> Array:
         if self.scorer is None:
             return PARTS["length"](cells)
-        scores = self.scorer.transform(cells)
+        scores = self.scorer.transform(cells.tolist())
         return scores if self.width > 1 else scores[:, 0]
 
     def spellings(self) -> Spellings:

@@ -175,12 +175,17 @@ def _influence(state: State) -> bool:
     )
 
 
+def _text_scorer(state: State) -> bool:
+    return list(state["terms_"].values()) == list(range(1, len(state["idf_"]) + 1))
+
+
 # By the package and the name of the class.
 _CHECKS: dict[str, Callable[[Any], bool]] = {
     "coterie.Influence": _influence,
     "coterie.NeighbourClassifier": _neighbour_votes,
     "coterie.Neighbours": _neighbours,
     "coterie.RandomSubspacePool": _neighbour_votes,
+    "coterie.TextScorer": _text_scorer,
     "lightgbm.Booster": lambda state: is_whole_lightgbm(state["_handle"]),
     "numpy.MT19937": _random_state,
     "numpy.RandomState": _random_state,

@@ -205,7 +205,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
             table.transform(pair_keys(looked_up[first][0], looked_up[second][0]))[1]
             for first, second, table in self.pairs_
         ]
-        scores = [scorer.transform(X[name]) for name, scorer in self.texts_]
+        scores = [scorer.transform(X[name].tolist()) for name, scorer in self.texts_]
         return self._features(X, looked_up, paired, scores)
 
     def _part(self, X: pd.DataFrame, name: str, part: str = "value") -> Any:
