@@ -4,7 +4,8 @@
 # make bench   race the rivals; ARGS picks the races
 # Each first makes .venv, with the pinned versions in constraints.txt.
 
-PYTHON ?= python3
+# The tests need ONNX Runtime, which has no build for a later Python than .python-version names.
+PYTHON ?= $(shell command -v python$(shell cat .python-version) || echo python3)
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
@@ -37,9 +38,9 @@ bench: .venv/.bench .venv-autogluon/.ready
 	.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@ .venv/.run
 
-# AutoGluon needs an older pandas than coterie does.
+# AutoGluon needs an older Python and an older pandas than coterie does.
 .venv-autogluon/.ready:
-	$(PYTHON) -m venv .venv-autogluon
+	python3.11 -m venv .venv-autogluon
 	.venv-autogluon/bin/pip install --quiet autogluon.core==1.6.3
 	touch $@
 

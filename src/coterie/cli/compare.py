@@ -72,7 +72,7 @@ def compare(
 
 
 @contextmanager
-def _opened_side(name: str, trusted: list[str]) -> Iterator["SavedModel"]:
+def _opened_side(name: str, trusted: list[str]) -> Iterator[SavedModel]:
     from coterie.study.shipped import SavedModel, load_shipped
 
     if Path(name).is_file():

@@ -45,7 +45,7 @@ def finish(name: str) -> None:
 
 
 @contextmanager
-def opened(*names: str) -> Iterator[list["Results"]]:
+def opened(*names: str) -> Iterator[list[Results]]:
     """Open runs by folder or revision. Stages that can't be trusted are named and left out."""
     from coterie.papers.stages import study_of
     from coterie.study.runner.folder import STATE
@@ -65,7 +65,7 @@ def opened(*names: str) -> Iterator[list["Results"]]:
         yield runs
 
 
-def _log(runs: list["Results"]) -> None:
+def _log(runs: list[Results]) -> None:
     from coterie.tracking.runs import track
     from coterie.tracking.store import Store
 

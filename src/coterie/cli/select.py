@@ -137,8 +137,8 @@ def select(
 
 
 def _submission_text(
-    assessment: "Assessment",
-    files: "PredictionFiles",
+    assessment: Assessment,
+    files: PredictionFiles,
     test: Path,
     like: Path | None,
     sheet: str | None,
@@ -177,7 +177,7 @@ def _write_submission(text: str, out: Path | None) -> None:
 
 
 def _print_answer(
-    assessment: "Assessment", *, as_json: bool, test: Path | None, out: Path | None
+    assessment: Assessment, *, as_json: bool, test: Path | None, out: Path | None
 ) -> None:
     from coterie.report import choice
     from coterie.report.terminal import print_table

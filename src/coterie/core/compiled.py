@@ -10,13 +10,11 @@ from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 from threadpoolctl import ThreadpoolController
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LANES_DIGEST = hashlib.sha256(Path(__file__).with_name("lanes.py").read_bytes()).hexdigest()[:8]
 _thread_pools = cache(ThreadpoolController)
@@ -43,7 +41,7 @@ class _CompilingNotice(event.Listener):
 event.register("numba:compile", _CompilingNotice())
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile once per install. A kernel may call only its own file and `lanes`.
 
     Numba's cache misses edits to other files, so the cache entry is named after `lanes.py` too.
@@ -56,17 +54,17 @@ def kernel(function: Function, **options: Any) -> Function:
         return cast(Function, compiled())
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that may reorder its sums to vectorise them. Not for code where ties matter."""
     return kernel(function, fastmath={"reassoc", "contract", "nsz"})
 
 
-def bare_kernel(function: Function) -> Function:
+def bare_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that allocates nothing, so its loops need not count references to arrays."""
     return kernel(function, _nrt=False)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a kernel's helper into each of its callers."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 

@@ -64,7 +64,7 @@ class Metric:
     positive: int = 1
     takes_weights: bool = True
 
-    def for_positive(self, positive: int) -> "Metric":
+    def for_positive(self, positive: int) -> Metric:
         """The same metric where, of two classes, the one with this code is the positive one."""
         return replace(self, positive=positive)
 

@@ -5,13 +5,11 @@ processes or a Dask cluster, and which can resume interrupted work.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any, Protocol
 
 
 class Map(Protocol):
-    def __call__(
+    def __call__[Result](
         self,
         work: Callable[[Any, Any], Result],
         shared: Any,
@@ -43,7 +41,7 @@ def joblib_map(n_jobs: int | None) -> Map:
     """A `Map` over `n_jobs` workers, which means what it does in scikit-learn."""
     from sklearn.utils.parallel import Parallel, delayed
 
-    def map_tasks(
+    def map_tasks[Result](
         work: Callable[[Any, Any], Result], shared: Any, tasks: Sequence[Any], label: str, **_: bool
     ) -> list[Result]:
         return Parallel(n_jobs)(delayed(work)(shared, task) for task in tasks)

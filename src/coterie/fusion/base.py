@@ -63,7 +63,7 @@ class Validation(MemberAnswers):
         """The member of most merit in each row; the more accurate one wins a tie."""
         return self.by_accuracy[merits[:, self.by_accuracy].argmax(axis=1)]
 
-    def with_every_class(self) -> "Validation":
+    def with_every_class(self) -> Validation:
         """With a heavy row on which all are right for each absent class, so it stays possible."""
         totals = self.class_totals
         if totals.all():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from coterie.core import Array
 from coterie.core.rows import as_rows, take_rows
 from coterie.members.asking import CompiledAsker
 from coterie.members.members import Kind, Members, Query
-
-Model = TypeVar("Model")
 
 _AIM = 0.8  # the share of a limit that is aimed at; the rest allows for timings that vary
 _FEWEST_TRIALS, _MOST_TRIALS = 5, 25
@@ -80,7 +78,7 @@ class LatencyLimit:
             raise self._unreachable(cheapest)
         return max(min(_AIM * self.limit, self.max_cost or np.inf), cheapest)
 
-    def meet(
+    def meet[Model](
         self, build: Callable[[float], tuple[Model, list[Any]]], time: Callable[[Model], float]
     ) -> tuple[Model, float]:
         """Lower the members' budget until the finished model is quick enough.
@@ -115,7 +113,7 @@ def _milliseconds_of(calls: Sequence[Callable[[], object]]) -> Array:
     deadline = perf_counter() + _PATIENCE_SECONDS * len(calls)
     trials: list[list[float]] = []
     while len(trials) < (_MOST_TRIALS if perf_counter() < deadline else _FEWEST_TRIALS):
-        trials.append(list(map(_seconds, calls, repeats)))
+        trials.append(list(map(_seconds, calls, repeats, strict=False)))
     # Not the very best: a wait that began just before a trial may have been taken off it.
     return 1000 * np.quantile(trials, 0.25, axis=0)
 

@@ -66,7 +66,9 @@ def members_of(pool: Any) -> dict[Any, Any]:
 def _members_of_bag(bag: Any) -> list[Any]:
     """A bag trains its members on class codes, and perhaps on some of the columns."""
     all_columns = [np.arange(bag.n_features_in_)] * len(bag.estimators_)
-    members = map(Subspace, bag.estimators_, getattr(bag, "estimators_features_", all_columns))
+    members = map(
+        Subspace, bag.estimators_, getattr(bag, "estimators_features_", all_columns), strict=False
+    )
     return [inherit_columns(member.as_trained(bag.classes_), bag) for member in members]
 
 

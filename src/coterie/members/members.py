@@ -61,12 +61,12 @@ class Members:
             trained = {name: Coded(unfrozen(trained[name])).as_trained(labels) for name in trained}
         return cls(listing.frozen(trained), labels)
 
-    def loaded(self) -> "Members":
+    def loaded(self) -> Members:
         """The same members, with those that were still in MLflow's store read into memory."""
         estimators = {name: listing.loaded(member) for name, member in self.estimators.items()}
         return replace(self, estimators=estimators)
 
-    def compile(self, X: Any) -> "Members":
+    def compile(self, X: Any) -> Members:
         """The same members, compiled as far as they then give their own answers for these rows."""
         plain, compiler = Members(self.estimators, self.classes), Compiler(as_rows(X))
         query = Query(plain, compiler.sample, "probabilities")

@@ -35,7 +35,7 @@ Operation = tuple[Hashable, Callable[[Any], Any]]
 class Step:
     """Something done to the rows that come out of the step `before`, or to the user's rows."""
 
-    before: "Step | None"
+    before: Step | None
     apply: Callable[[Any], Any]
     members: int = 0  # how many members need it
 

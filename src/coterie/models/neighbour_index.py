@@ -49,7 +49,7 @@ class Index(NamedTuple):
     outlier_counts: Array  # prototypes that lie too far out to share the grid with the others
     outlier_norms: Array  # how far the nearest of them is from the centre, in grid steps
 
-    def part(self, subspaces: slice) -> "Index":
+    def part(self, subspaces: slice) -> Index:
         """The index of some of the subspaces, without a copy."""
         if subspaces == slice(0, len(self.columns)):
             return self

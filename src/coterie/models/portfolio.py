@@ -42,7 +42,7 @@ def portfolio(X: Any, y: Array, features: FeatureEncoder | None, seed: int) -> d
     """
     n_rows, n_classes = len(y), len(np.unique(y))
     kinds = list(features.kinds.values()) if features else ["number"] * X.shape[1]
-    is_numeric = "text" not in kinds and np.isin(kinds, TEXT_KINDS).mean() <= 0.2
+    is_numeric = "text" not in kinds and float(np.isin(kinds, TEXT_KINDS).mean()) <= 0.2
     is_small = n_rows < SMALL_ROWS
     is_smooth = is_numeric and (features is None or is_small or _is_curved(X, y, features, seed))
 

@@ -129,7 +129,7 @@ def xgboost_booster(booster: Any, x: Expression) -> Expression:
         elif kind == "c":
             columns[at] = np.where(columns[at] < 0, -1, columns[at])  # type: ignore[call-overload]
     weights = grown.get("weight_drop", np.ones(len(model["trees"])))
-    trees = [*map(_xgboost_tree, model["trees"], model["tree_info"], weights)]
+    trees = [*map(_xgboost_tree, model["trees"], model["tree_info"], weights, strict=False)]
     return probabilities_from(sum_of_trees(hstack(columns), Trees.of(trees)) + start)
 
 

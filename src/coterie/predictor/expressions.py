@@ -47,7 +47,7 @@ class Expression(NDArrayOperatorsMixin):
     ndim = 2
 
     def __init__(
-        self, op: str, operands: Sequence["Expression"], width: int, data: Any = None
+        self, op: str, operands: Sequence[Expression], width: int, data: Any = None
     ) -> None:
         self.op = op
         self.operands = tuple(operands)
@@ -75,7 +75,7 @@ class Expression(NDArrayOperatorsMixin):
             raise NotCompilable(f"it calls numpy.{function.__name__}")
         return _FUNCTIONS[function.__name__](*operands, **options)
 
-    def __getitem__(self, key: tuple[slice, Any]) -> "Expression":
+    def __getitem__(self, key: tuple[slice, Any]) -> Expression:
         """Some of the columns, as in `x[:, key]`. One column stays two-dimensional."""
         indices = np.ravel(np.arange(self.width)[key[1]])
         if np.array_equal(indices, np.arange(self.width)):
@@ -86,27 +86,27 @@ class Expression(NDArrayOperatorsMixin):
             return hstack(self.columns())[:, indices]  # so that an encoder finds its reader
         return Expression("columns", [self], len(indices), indices)
 
-    def columns(self) -> list["Expression"]:
+    def columns(self) -> list[Expression]:
         if self.op == "hstack":
             return [column for part in self.operands for column in part.columns()]
         if self.width == 1:
             return [self]
         return [Expression("columns", [self], 1, np.array([at])) for at in range(self.width)]
 
-    def astype(self, dtype: Any, copy: bool = True) -> "Expression":
+    def astype(self, dtype: Any, copy: bool = True) -> Expression:
         if np.dtype(dtype) == np.float32:
             return _elementwise("float32", self)
         if np.dtype(dtype).kind in "iu":
             return _elementwise("where", self < 0, -_floor(-self), _floor(self))
         return self != 0 if np.dtype(dtype) == bool else self
 
-    def sum(self, axis: int, keepdims: bool = True) -> "Expression":
+    def sum(self, axis: int, keepdims: bool = True) -> Expression:
         return Expression("sum", [self], 1)
 
-    def max(self, axis: int, keepdims: bool = True) -> "Expression":
+    def max(self, axis: int, keepdims: bool = True) -> Expression:
         return Expression("max", [self], 1)
 
-    def argmax(self, axis: int, keepdims: bool = True) -> "Expression":
+    def argmax(self, axis: int, keepdims: bool = True) -> Expression:
         """The first of the largest columns."""
         countdown = np.arange(self.width, 0, -1)
         return self.width - ((self == self.max(axis)) * countdown).max(axis)

@@ -53,14 +53,14 @@ class Reader:
         """How many numbers it makes of a cell."""
         return 1
 
-    def then(self, reader: "Reader") -> "Reader":
+    def then(self, reader: Reader) -> Reader:
         """Another reader, put in this one's place."""
         return replace(reader, column=self.column)
 
     def read_cell(self, cell: Any) -> Any:
         try:
             return float(cell)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             if is_missing(cell):
                 return math.nan
             raise ValueError(

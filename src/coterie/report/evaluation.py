@@ -135,7 +135,7 @@ class NewRows:
         truth = self.truth(classes)
         is_labelled = truth >= 0
         if not is_labelled.all():
-            unlabelled = counted((~is_labelled).sum(), "row")
+            unlabelled = counted(int((~is_labelled).sum()), "row")
             self.notes.append(f"left out {unlabelled} with no {self.target!r}")
         is_counted = is_labelled if self.weights is None else is_labelled & (self.weights > 0)
         if not is_counted.any():

@@ -20,18 +20,18 @@ class Score(NamedTuple):
     replications: Sequence[float] = ()
 
     @classmethod
-    def of_rows(cls, rows: ScoredRows, metric: Metric) -> "Score":
+    def of_rows(cls, rows: ScoredRows, metric: Metric) -> Score:
         return cls(rows.score(metric), rows.parts(metric))
 
     @classmethod
-    def of_method(cls, method: MethodResult, metric: str) -> "Score":
+    def of_method(cls, method: MethodResult, metric: str) -> Score:
         """A method's mean score, in the metric that it searched by or in accuracy."""
         scores = method.table[f"test_{metric}"]
         parts = method.parts if metric == method.metric else method.right
         return cls(scores.mean(), parts, scores.tolist())
 
-    def equals(self, other: "Score") -> bool:
-        return all(map(np.array_equal, self, other))  # type: ignore[arg-type]
+    def equals(self, other: Score) -> bool:
+        return all(map(np.array_equal, self, other, strict=False))  # type: ignore[arg-type]
 
 
 class Difference(NamedTuple):

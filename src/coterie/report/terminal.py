@@ -35,7 +35,7 @@ def print_table(table: Table) -> None:
         print(table.caption)
 
 
-def print_answer(answer: "Answer") -> None:
+def print_answer(answer: Answer) -> None:
     """Print what became of the rows and columns, then the answer, then the next command."""
     from coterie.tables.loading import ColumnUse, describe_columns
 
@@ -52,7 +52,7 @@ def print_answer(answer: "Answer") -> None:
     print(f"Next: coterie predict {shlex.quote(model)} NEW_DATA")
 
 
-def _methods(answer: "Answer") -> Table:
+def _methods(answer: Answer) -> Table:
     metric = answer.metric
     rows = [
         [
@@ -66,7 +66,7 @@ def _methods(answer: "Answer") -> Table:
     return Table("", ["method", f"test {metric.title}", "members", "evaluated in total"], rows)
 
 
-def print_comparison(comparison: "Comparison") -> None:
+def print_comparison(comparison: Comparison) -> None:
     print(comparison.verdict.headline, *comparison.notes, sep="\n")
     for table in (comparison.models, comparison.settings, comparison.methods):
         print_table(table)

@@ -198,4 +198,4 @@ def _are_enough(rows: ScoredRows) -> bool:
     sizes = np.bincount(rows.truth)
     if rows.groups is not None:
         sizes = pd.Series(rows.groups).groupby(rows.truth).nunique().to_numpy()
-    return len(rows.truth) >= _LEAST_ROWS and (sizes >= _LEAST_OF_A_CLASS).sum() >= 2
+    return len(rows.truth) >= _LEAST_ROWS and int((sizes >= _LEAST_OF_A_CLASS).sum()) >= 2

@@ -74,7 +74,7 @@ class Tested(NamedTuple):
     n_asked: Array
 
     @classmethod
-    def of(cls, combiner: Combiner, rows: MemberAnswers) -> "Tested":
+    def of(cls, combiner: Combiner, rows: MemberAnswers) -> Tested:
         probabilities = combiner.apply(rows.answers)
         asked = members_asked(combiner, rows)
         return cls(probabilities, combiner.decide(probabilities), asked.sum(axis=1))

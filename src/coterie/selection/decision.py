@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from coterie.core.answers import MemberAnswers
 from coterie.core.metrics import ACCURACY, Metric
 from coterie.selection.blending.likelihood import platt_scaling
 from coterie.selection.combiners import TINY, Blend, Combiner
-
-AnyCombiner = TypeVar("AnyCombiner", bound=Combiner)
 
 SETTINGS = ("miss_cost", "min_precision", "min_recall")
 
@@ -83,7 +81,7 @@ class Decision:
         """Whether it asks for a precision or a recall, which must then hold on new rows."""
         return self.miss_cost is None
 
-    def best_effort(self) -> "Decision":
+    def best_effort(self) -> Decision:
         """A copy that settles for the best precision that can be reached.
 
         That suits the other models in a comparison, and a choice that is repeated on fewer rows.
@@ -147,7 +145,7 @@ def needs_decision(metric: Metric, decision: Decision | None = None) -> bool:
     return decision is not None or not (metric.needs_probabilities or metric.name == ACCURACY.name)
 
 
-def with_decision(
+def with_decision[AnyCombiner: Combiner](
     combiner: AnyCombiner,
     rows: MemberAnswers,
     metric: Metric,

@@ -45,7 +45,7 @@ class Layout:
     give_labels: Array
 
     @classmethod
-    def of(cls, rows: MemberAnswers, names: list[Any], classes: Array) -> "Layout":
+    def of(cls, rows: MemberAnswers, names: list[Any], classes: Array) -> Layout:
         """The layout of answers that are in one of our own forms already."""
         return cls(names, True, classes, np.full(len(names), are_codes(rows.answers)))
 

@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
     ambiguity: Array  # for each row, the share of the members' weight on another class
 
     @classmethod
-    def joined(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
+    def joined(cls, outcomes: Iterable[Outcome]) -> Outcome:
         return cls(*map(np.concatenate, zip(*outcomes, strict=True)))
 
 

@@ -135,7 +135,7 @@ def _common_values(values: Array, groups: Array) -> dict[str, Any]:
     """The values that many groups hold, and the share of new rows that will have another."""
     codes, distinct = pd.factorize(values)
     holders = np.bincount(pd.unique(groups.astype(int) * len(distinct) + codes) % len(distinct))
-    few = max(_FEW_ROWS, np.sort(holders)[::-1][_MOST_VALUES:].max(initial=0))
+    few = np.sort(holders)[::-1][_MOST_VALUES:].max(initial=_FEW_ROWS)
     # Good and Turing's estimate: a row's value would be unknown if too few other rows held it.
     unknown = (holders[codes] - 1 <= few).mean()
     return {"common": sorted(distinct[holders > few].tolist()), "unknown": unknown}

@@ -37,7 +37,7 @@ class ScoredRows:
     weights: Array | None = None
     groups: Array | None = None
 
-    def take(self, indices: Array) -> "ScoredRows":
+    def take(self, indices: Array) -> ScoredRows:
         weights, groups = (
             None if values is None else values[indices] for values in (self.weights, self.groups)
         )
@@ -71,7 +71,7 @@ class ScoredRows:
         with np.errstate(invalid="ignore"):
             return self.confusion.diagonal() / self.confusion.sum(axis=0)
 
-    def baseline(self) -> "ScoredRows":
+    def baseline(self) -> ScoredRows:
         """The answers of a model that knows only how common each class is."""
         rates = self.confusion.sum(axis=1) / self.confusion.sum()
         return replace(
@@ -106,7 +106,7 @@ class ScoredRows:
         below, above = (worse, better) if metric.greater_is_better else (better, worse)
         return float(max(score - below, least)), float(min(score + above, most))
 
-    def _imagined(self, is_mistake: bool) -> list["ScoredRows"]:
+    def _imagined(self, is_mistake: bool) -> list[ScoredRows]:
         """These rows and one more: once of the rarest class, and once of the commonest."""
         weights = np.ones(len(self.truth)) if self.weights is None else self.weights
         groups = np.arange(len(self.truth)) if self.groups is None else self.groups

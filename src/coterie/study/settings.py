@@ -144,7 +144,7 @@ class Settings(_Section):
                 flat[name] = section
         return flat
 
-    def differences(self, other: "Settings") -> dict[str, tuple[Any, Any]]:
+    def differences(self, other: Settings) -> dict[str, tuple[Any, Any]]:
         """Our value and the other's, wherever they differ."""
         theirs = other.flat()
         ours = self.flat()

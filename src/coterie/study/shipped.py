@@ -71,7 +71,7 @@ class SavedModel:
     results: Results | None = None
 
     @classmethod
-    def open(cls, path: Path, trusted: Collection[str] = ()) -> "SavedModel":
+    def open(cls, path: Path, trusted: Collection[str] = ()) -> SavedModel:
         """Open a run's folder, or any file from `save_model`."""
         file = path / catalogue.MODEL_FILE.path if path.is_dir() else path
         model = load_model(file, trusted=trusted)

@@ -97,7 +97,7 @@ class FolderClassifier(TrainedElsewhere):
             return getattr(model, method)(X)
 
     @cached_property
-    def _code(self) -> "_ModelCode":
+    def _code(self) -> _ModelCode:
         return _ModelCode(self.files)
 
     def _load(self, folder: Path) -> Any:

@@ -66,7 +66,7 @@ class Record:
     seconds: float = 0  # to compute it; 0 if unknown
     curves: pd.DataFrame | None = None  # metrics by generation
     artifacts: Callable[[], Iterable[Path]] = lambda: ()  # called only if the run is new
-    children: Callable[[], Iterable["Record"]] = lambda: ()
+    children: Callable[[], Iterable[Record]] = lambda: ()
     model_name: str = ""  # if the shipped model is logged with this run
 
 

@@ -194,7 +194,7 @@ class Allowance:
         if rough:
             count, start, mean_excess = _tail(group_scales, max(_TAIL_ROWS, int(2 * expected)))
             seen = group_weights[:count].sum() / unit
-            return max(start + mean_excess * np.log((seen + 1) / expected), 0)
+            return max(float(start + mean_excess * np.log((seen + 1) / expected)), 0)
         if expected < 1:
             _, _, mean_excess = _tail(group_scales, _TAIL_ROWS)
             return group_scales[0] - _CAUTION * mean_excess * np.log(expected)

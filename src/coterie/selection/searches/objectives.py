@@ -24,23 +24,23 @@ class Objective(NamedTuple):
     """A second goal: how to measure it, and whether more is better."""
 
     column: str  # its name in the history
-    measure: Callable[["Problem", Array, "Scores"], Array]  # gives a value for each ensemble
+    measure: Callable[[Problem, Array, Scores], Array]  # gives a value for each ensemble
     maximised: bool = False
 
 
-def _cardinality(problem: "Problem", ensembles: Array, scores: "Scores") -> Array:
+def _cardinality(problem: Problem, ensembles: Array, scores: Scores) -> Array:
     return scores.cardinality
 
 
-def _cost(problem: "Problem", ensembles: Array, scores: "Scores") -> Array:
+def _cost(problem: Problem, ensembles: Array, scores: Scores) -> Array:
     return problem.budget.cost(ensembles)
 
 
-def _ambiguity(problem: "Problem", ensembles: Array, scores: "Scores") -> Array:
+def _ambiguity(problem: Problem, ensembles: Array, scores: Scores) -> Array:
     return scores.ambiguity
 
 
-def _diversity(name: str, problem: "Problem", ensembles: Array, scores: "Scores") -> Array:
+def _diversity(name: str, problem: Problem, ensembles: Array, scores: Scores) -> Array:
     return problem.failures.measure(name, ensembles)
 
 

@@ -49,26 +49,26 @@ class Dataset:
         The classes, the sets' sizes, what became of each column, and the like.
     """
 
-    features: "pd.DataFrame"
-    splits: dict[str, "Array"]
+    features: pd.DataFrame
+    splits: dict[str, Array]
     about: dict[str, Any]
 
     @property
-    def truth(self) -> "Array":
+    def truth(self) -> Array:
         return self.splits["truth"]
 
     @property
-    def scored(self) -> dict[str, "Array"]:
+    def scored(self) -> dict[str, Array]:
         return {name: self.splits[name] for name in SCORED_SETS if name in self.splits}
 
     @cached_property
-    def scored_indices(self) -> "Array":
+    def scored_indices(self) -> Array:
         """The positions of the rows of all scored sets, in order."""
         import numpy as np
 
         return np.sort(np.concatenate(list(self.scored.values())))
 
-    def column(self, name: str, indices: "Array") -> "Array | None":
+    def column(self, name: str, indices: Array) -> Array | None:
         """The "groups", "times" or "weights" of some rows, if the data set has any."""
         return self.splits[name][indices] if name in self.splits else None
 
@@ -120,11 +120,11 @@ class ScoredSets:
     """The members' answers on each scored set, none from a row that the member was trained on."""
 
     names: list[str]
-    sets: dict[str, "MemberAnswers"]
+    sets: dict[str, MemberAnswers]
     in_time_order: bool = False
 
     @property
-    def choosing(self) -> "MemberAnswers":
+    def choosing(self) -> MemberAnswers:
         """The validation rows; the short study chooses on those that it searches."""
         return self.sets.get("validation", self.sets["optimization"])
 

@@ -12,19 +12,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 3  # the version of the result files, which each of them states
 
-Value = TypeVar("Value")
 Content = bytes | Mapping[str, "Content"]  # a file, or a folder by the names in it
 
 
 @dataclass(frozen=True)
-class Format(Generic[Value]):
+class Format[Value]:
     """How one kind of value is read from a path, and encoded as the content to write there."""
 
     read: Callable[[Path], Value]
@@ -32,7 +31,7 @@ class Format(Generic[Value]):
 
 
 @dataclass(frozen=True)
-class Artifact(Generic[Value]):
+class Artifact[Value]:
     """A result file or folder. A stage that reads it gets its value as the argument `name`."""
 
     path: str
@@ -97,12 +96,12 @@ def _read_npz(path: Path) -> dict[str, Any]:
         return {name: arrays[name] for name in arrays if name != "format"}
 
 
-def _parquet(table: "pd.DataFrame") -> bytes:
+def _parquet(table: pd.DataFrame) -> bytes:
     table.attrs = {"format": FORMAT}
     return table.to_parquet(index=False, compression="zstd", use_dictionary=False)
 
 
-def _read_table(path: Path) -> "pd.DataFrame":
+def _read_table(path: Path) -> pd.DataFrame:
     import pandas as pd
 
     return pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
@@ -123,7 +122,7 @@ CSV = Format(
 FILE: Format[Path] = Format(Path, lambda content: content)  # bytes in, a path out
 
 
-def folder_of(each: Format[Value], suffix: str) -> Format[dict[str, Value]]:
+def folder_of[Value](each: Format[Value], suffix: str) -> Format[dict[str, Value]]:
     """A file for each entry of a mapping."""
     return Format(
         lambda folder: {path.stem: each.read(path) for path in sorted(folder.glob(f"*{suffix}"))},
@@ -134,7 +133,7 @@ def folder_of(each: Format[Value], suffix: str) -> Format[dict[str, Value]]:
     )
 
 
-def record_of(kind: type[Value], *parts: Artifact[Any]) -> Format[Value]:
+def record_of[Value](kind: type[Value], *parts: Artifact[Any]) -> Format[Value]:
     """A folder that holds a dataclass: each part is the field of its name."""
     return Format(
         lambda folder: kind(**{part.name: part.read(folder) for part in parts}),

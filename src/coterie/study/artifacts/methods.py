@@ -27,8 +27,8 @@ CURVE = Artifact("curves.csv", CSV)
 
 class Replication(NamedTuple):
     outcome: dict[str, Any]  # the chosen ensemble and its scores
-    right: "Array"  # whether it gets each test row right
-    parts: "Array"  # of its test score; see `coterie.study.scoring.score_parts`
+    right: Array  # whether it gets each test row right
+    parts: Array  # of its test score; see `coterie.study.scoring.score_parts`
     details: dict[str, Content]  # encoded where the search ran, since a history is large
 
 
@@ -70,37 +70,37 @@ class MethodResult:
         return self.outcomes.index(min(self.outcomes, key=choice_order))
 
     @cached_property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """The outcomes' numbers."""
         import pandas as pd
 
         return pd.DataFrame(self.outcomes).select_dtypes("number")
 
     @cached_property
-    def right(self) -> "Array":
+    def right(self) -> Array:
         """For each test row, the share of the replications that get it right."""
         return self._read(TEST_ROWS)["times"] / len(self.outcomes)
 
     @cached_property
-    def parts(self) -> "Array":
+    def parts(self) -> Array:
         """The parts of the test score, averaged over the replications."""
         return self._read(TEST_ROWS).get("parts", self.right)
 
     def file(self, artifact: Artifact[Any], replication: int) -> Path:
         return self.fetch(f"{_folder(replication)}/{artifact.path}")
 
-    def candidates(self, replication: int) -> "pd.DataFrame":
+    def candidates(self, replication: int) -> pd.DataFrame:
         """Smallest first."""
         table = CANDIDATES.format.read(self.file(CANDIDATES, replication))
         return table.sort_values("cardinality", kind="stable")
 
-    def curves(self, replication: int) -> "pd.DataFrame":
+    def curves(self, replication: int) -> pd.DataFrame:
         return CURVE.format.read(self.file(CURVE, replication))
 
-    def history(self, replication: int) -> "pd.DataFrame":
+    def history(self, replication: int) -> pd.DataFrame:
         return HISTORY.format.read(self.file(HISTORY, replication))
 
-    def front(self) -> "pd.DataFrame":
+    def front(self) -> pd.DataFrame:
         """Of the best replication's candidates of each size: the chosen, or the search's best."""
         table = self.candidates(self.best)
         merit = -table["loss"] if "loss" in table else table["optimization_accuracy"]

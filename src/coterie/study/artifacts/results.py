@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coterie.study.artifacts import catalogue
-from coterie.study.artifacts.formats import Artifact, Value
+from coterie.study.artifacts.formats import Artifact
 from coterie.study.artifacts.methods import MethodResult
 from coterie.study.settings import Settings
 
@@ -30,7 +30,7 @@ class Results:
     commit: str = ""
     made_here: bool = False  # by this command, so the user's types in its model are trusted
 
-    def read(self, artifact: Artifact[Value]) -> Value:
+    def read[Value](self, artifact: Artifact[Value]) -> Value:
         return artifact.format.read(self.fetch(artifact.path))
 
     @cached_property
@@ -57,7 +57,7 @@ class Results:
         return {name: found[name] for name in REFERENCES if name in found} | self.searches
 
     @cached_property
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """A row per method: means over the replications, and the total evaluated."""
         import pandas as pd
 
@@ -69,7 +69,7 @@ class Results:
         return summary
 
     @cached_property
-    def rule_accuracies(self) -> "pd.DataFrame":
+    def rule_accuracies(self) -> pd.DataFrame:
         """A row per task and split, a column per rule. The short study has none."""
         import pandas as pd
 

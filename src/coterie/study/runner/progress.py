@@ -45,7 +45,7 @@ class Progress(ExitStack):
         self.computed: list[str] = []
         self._bar: Any = None
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         if os.environ.get(DEBUG):
             return self
         if sys.stderr.isatty():

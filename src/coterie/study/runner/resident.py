@@ -40,13 +40,13 @@ def in_resident(work: Callable[[], None], *, last: bool) -> None:
         return work()
     try:
         resident = _connect()
-    except (OSError, StopIteration, psutil.Error):  # say, a file system that holds no sockets
+    except OSError, StopIteration, psutil.Error:  # say, a file system that holds no sockets
         return work()
     with resident:
         resident.send((work, last))
         try:
             error = resident.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise OSError("the stage's process died, perhaps out of memory") from None
     if error:
         raise error
