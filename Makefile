@@ -38,9 +38,9 @@ bench: .venv/.bench .venv-autogluon/.ready
 	.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@ .venv/.run
 
-# AutoGluon needs an older Python and an older pandas than coterie does.
+# AutoGluon needs an older scikit-learn and pandas than coterie does.
 .venv-autogluon/.ready:
-	python3.11 -m venv .venv-autogluon
+	$(PYTHON) -m venv .venv-autogluon
 	.venv-autogluon/bin/pip install --quiet autogluon.core==1.6.3
 	touch $@
 

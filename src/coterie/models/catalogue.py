@@ -92,16 +92,15 @@ class QuadraticDiscriminant(_Probabilistic):
     def __init__(self, shrinkage: float = 0.2) -> None:
         self.shrinkage = shrinkage
 
-    def fit(self, X: Array, y: Array) -> Self:
+    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
         self.classes_, (codes,) = encode_labels(y)
-        counts = np.bincount(codes)
-        groups = [X[codes == code] for code in range(len(counts))]
+        weights = np.ones(len(y)) if sample_weight is None else np.maximum(sample_weight, 1e-12)
+        groups = [(X[codes == code], weights[codes == code]) for code in np.unique(codes)]
         sphere = self.shrinkage * (X.var(axis=0).mean() or 1) * np.eye(X.shape[1])
-        self.log_priors_ = np.log(counts / len(X))
-        self.means_ = np.array([rows.mean(axis=0) for rows in groups])
-        self.covariances_ = np.array(
-            [(1 - self.shrinkage) * np.cov(rows.T, bias=True) + sphere for rows in groups]
-        )
+        self.log_priors_ = np.log(np.bincount(codes, weights) / weights.sum())
+        self.means_ = np.array([np.average(rows, 0, weights) for rows, weights in groups])
+        spreads = [np.cov(rows.T, bias=True, aweights=weights) for rows, weights in groups]
+        self.covariances_ = np.array([(1 - self.shrinkage) * each + sphere for each in spreads])
         return self
 
     def predict_proba(self, X: Array) -> Array:

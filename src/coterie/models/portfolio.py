@@ -14,7 +14,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
 
 from coterie.core import Array
-from coterie.models.catalogue import PairwiseSVM, make_model
+from coterie.models.catalogue import PairwiseSVM, QuadraticDiscriminant, make_model
 from coterie.models.stopping import StoppedBooster, StoppedNetwork
 from coterie.tables.columns import TEXT_KINDS
 from coterie.tables.features import FeatureEncoder
@@ -26,6 +26,7 @@ MANY_CLASSES = 10
 
 _PROBE_ROWS = 3_000
 _MAX_KERNEL_WORK = 7e9  # rows x rows x columns
+_MAX_COVARIANCE_CELLS = 200_000  # classes x columns x columns
 
 
 def portfolio(X: Any, y: Array, features: FeatureEncoder | None, seed: int) -> dict[str, Any]:
@@ -43,6 +44,7 @@ def portfolio(X: Any, y: Array, features: FeatureEncoder | None, seed: int) -> d
     n_rows, n_classes = len(y), len(np.unique(y))
     kinds = list(features.kinds.values()) if features else ["number"] * X.shape[1]
     is_numeric = "text" not in kinds and float(np.isin(kinds, TEXT_KINDS).mean()) <= 0.2
+    is_numbers_only = not {*kinds} & {*TEXT_KINDS, "date"}
     is_small = n_rows < SMALL_ROWS
     is_smooth = is_numeric and (features is None or is_small or _is_curved(X, y, features, seed))
 
@@ -64,6 +66,11 @@ def portfolio(X: Any, y: Array, features: FeatureEncoder | None, seed: int) -> d
         members["extra-trees"] = plain if is_smooth else features, scaled, forest
     for name, booster in _boosters(n_rows, n_classes, seed).items():
         members[name] = features, raw, booster
+    if is_numbers_only and n_rows < LARGE_ROWS:
+        if n_classes <= MANY_CLASSES:  # it never stops early, so it learns from all its rows
+            members["lightgbm"] = plain, raw, make_model("lightgbm", seed + 4)
+        if n_classes * len(kinds) ** 2 <= _MAX_COVARIANCE_CELLS:
+            members["qda"] = plain, standard, QuadraticDiscriminant(shrinkage=0.03)
     if is_smooth and not is_small:
         members["mlp"] = plain, standard, _network((256, 128), 3, n_rows, seed)
     else:
