@@ -97,7 +97,7 @@ def by_hill_climbing(sweep, metric):
 def by_stacking(sweep, metric):
     """On all members' probabilities, with the penalty chosen by cross-validated log loss."""
     model = LogisticRegressionCV(
-        Cs=np.logspace(-3, 1, 5),
+        alphas=np.logspace(3, -1, 5),
         l1_ratios=[0],
         cv=3,
         scoring="neg_log_loss",

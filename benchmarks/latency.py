@@ -115,7 +115,7 @@ def one_row():
     _, (X, y), (held, known), _ = next(tables())
     frame = pd.DataFrame(held).add_prefix("x")
     scaler = make_column_transformer((StandardScaler(), list(frame.columns[8:])))
-    pipelines = [make_pipeline(clone(scaler), LogisticRegression(C=C)) for C in (0.01, 0.1, 9)]
+    pipelines = [make_pipeline(clone(scaler), LogisticRegression(alpha=a)) for a in (100, 10, 0.1)]
     pipelines = [own.fit(pd.DataFrame(X).add_prefix("x"), y) for own in pipelines]
     models = list(trained_sweep(X, y).values())
     for name, pool, rows in (

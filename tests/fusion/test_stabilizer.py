@@ -31,7 +31,7 @@ def smooth_case(seed):
     X, y = make_classification(
         90, 4, n_informative=3, n_redundant=0, n_classes=3, random_state=seed
     )
-    models = LogisticRegression(C=0.1), LogisticRegression(C=10), GaussianNB()
+    models = LogisticRegression(alpha=10), LogisticRegression(alpha=0.1), GaussianNB()
     return [FrozenEstimator(model.fit(X[:50], y[:50])) for model in models], X[50:], y[50:]
 
 

@@ -34,7 +34,7 @@ def assert_same(model, expected):
     [
         (VotingClassifier(PAIR, voting="soft"), "sample_weight"),
         (StackingClassifier(PAIR, cv=2), "sample_weight"),
-        (GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=2), "sample_weight"),
+        (GridSearchCV(LogisticRegression(), {"alpha": [10, 1]}, cv=2), "sample_weight"),
         (make_pipeline(StandardScaler(), "passthrough", GaussianNB()), "gaussiannb__sample_weight"),
     ],
 )
@@ -55,7 +55,7 @@ def test_fit_requests_are_followed(to_scaler, to_classifier):
     with config_context(enable_metadata_routing=True):
         member = make_pipeline(
             StandardScaler().set_fit_request(sample_weight=to_scaler),
-            LogisticRegression(C=0.01).set_fit_request(sample_weight=to_classifier),
+            LogisticRegression(alpha=100).set_fit_request(sample_weight=to_classifier),
         )
         expected = clone(member).fit(X, Y, sample_weight=WEIGHTS)
     assert_same(fit_member(member, X, Y, WEIGHTS, groups=GROUPS), expected)
@@ -64,7 +64,7 @@ def test_fit_requests_are_followed(to_scaler, to_classifier):
 @pytest.mark.parametrize(
     "member",
     [
-        GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=GroupKFold(3)),
+        GridSearchCV(LogisticRegression(), {"alpha": [10, 1]}, cv=GroupKFold(3)),
         CalibratedClassifierCV(GaussianNB(), cv=GroupKFold(3)),
         make_pipeline(StandardScaler(), GridSearchCV(GaussianNB(), {}, cv=GroupKFold(3))),
     ],

@@ -35,7 +35,7 @@ def members():
     return {
         "frozen": FrozenEstimator(GaussianNB().fit(X[:30], Y[:30])),
         "both": make_pipeline(first, second, LogisticRegression()),
-        "alone": LogisticRegression(C=0.1),
+        "alone": LogisticRegression(alpha=10),
         "both again": make_pipeline(first, second, GaussianNB()),
         "first only": make_pipeline(first, LogisticRegression()),
     }

@@ -163,7 +163,7 @@ def test_a_missing_category_changes_no_other_row():
 @both
 def test_members_are_tuned_and_dropped_as_in_a_voting_classifier(make):
     pool = [("lr", LogisticRegression()), ("nb", GaussianNB()), ("none", "drop")]
-    grid = {"pool__lr__C": [1e-9, 1], "pool__nb": ["drop"]}
+    grid = {"pool__lr__alpha": [1e9, 1], "pool__nb": ["drop"]}
     best = GridSearchCV(make(pool), grid, scoring="neg_log_loss", cv=2).fit(X, Y).best_estimator_
     assert [member.C for member in best.estimators_] == [1]
     assert isinstance(pool[1][1], GaussianNB)
@@ -180,7 +180,7 @@ def test_members_are_tuned_and_dropped_as_in_a_voting_classifier(make):
     ("pool", "message"),
     [
         ([FunctionTransformer()], "not a classifier"),
-        ([LogisticRegression(C=-1)] * 5001, "limit is 5,000"),
+        ([LogisticRegression(alpha=-1)] * 5001, "limit is 5,000"),
         (RandomForestClassifier(5001, max_depth=-1), "limit is 5,000"),
         ({1: GaussianNB(), "1": GaussianNB()}, "different names"),
         ({("a", 1): GaussianNB()}, "text or a number"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from predictor import zoo
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -51,6 +51,14 @@ def test_large_trees_give_their_librarys_answers(model):
     X = zoo.as_form(X, "array" if isinstance(model, ExtraTreesClassifier) else "categories")
     model.fit(X[:3000], y[:3000])
     np.testing.assert_allclose(zoo.compiled(model, X)(X), model.predict_proba(X), 0, 1e-9)
+
+
+def test_a_forest_s_best_splits_on_categories():
+    X, y = zoo.table(0, 2)  # scikit-learn finds them for two classes only
+    model = RandomForestClassifier(7, categorical_features="from_dtype", random_state=0)
+    model.fit(zoo.as_form(X, "categories"), y)
+    new = zoo.as_form(zoo.table(9, 2, 500, 45)[0], "categories")
+    np.testing.assert_allclose(zoo.compiled(model, new)(new), model.predict_proba(new), 0, 1e-9)
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost"])

@@ -109,6 +109,7 @@ def models():
         ("drop", slice(1, 3)),
         remainder=SimpleImputer(),
     )
+    by_dtype = {"categorical_features": "from_dtype", "random_state": 0}
     rare = {"min_frequency": 12, "handle_unknown": "infrequent_if_exist"}
     return {
         "lightgbm": ("array", lightgbm()),
@@ -127,6 +128,7 @@ def models():
         "tree": ("array", DecisionTreeClassifier(random_state=0)),
         "forest": ("array", ensemble.RandomForestClassifier(7, random_state=0)),
         "extra-trees": ("array", ensemble.ExtraTreesClassifier(7, random_state=0)),
+        "extra-trees-categories": ("categories", ensemble.ExtraTreesClassifier(7, **by_dtype)),
         "boosting": ("complete", ensemble.GradientBoostingClassifier(n_estimators=6)),
         "histogram": ("array", histogram()),
         "histogram-categories": ("categories", histogram()),
@@ -137,7 +139,7 @@ def models():
         "huber": ("complete", linear_model.SGDClassifier("modified_huber", random_state=0)),
         "svm": ("complete", LinearSVC()),
         "ridge": ("complete", linear_model.RidgeClassifier()),
-        "search": ("complete", GridSearchCV(logistic(), {"C": [1, 2]}, cv=2)),
+        "search": ("complete", GridSearchCV(logistic(), {"alpha": [1, 2]}, cv=2)),
         "relu": (
             "table",
             encoded(one_hot(drop="first"), mlp("relu"), preprocessing.RobustScaler()),

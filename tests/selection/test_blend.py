@@ -28,7 +28,7 @@ def test_is_a_logistic_regression_on_the_good_members(classes):
     result = select(shares, y, metric="log_loss", max_members=2)
     assert (result.method, result.names) == ("blend", [1, 4])
     logs = np.log(shares[:, [1, 4]] + result.combiner.floors).reshape(4000, -1)
-    free = LogisticRegression(C=100).fit(logs, y).predict_proba(logs)
+    free = LogisticRegression(alpha=0.01).fit(logs, y).predict_proba(logs)
     assert log_loss(y, result.predict_proba(shares)) == pytest.approx(log_loss(y, free), rel=0.01)
 
 

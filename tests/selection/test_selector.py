@@ -92,7 +92,9 @@ def test_costs_go_by_name_or_position_and_count_dropped_members():
         model = Selector(pool, costs=costs, max_cost=2).fit(X[HELD], Y[HELD])
         assert (model.names_, model.support_.tolist()) == (["tree"], [0, 0, 0, 1, 0])
     with pytest.raises(ValueError, match="cheapest, 'b'"):
-        Selector(dict.fromkeys("ab", LogisticRegression(C=-1)), costs=[3, 2], max_cost=1).fit(X, Y)
+        Selector(dict.fromkeys("ab", LogisticRegression(alpha=-1)), costs=[3, 2], max_cost=1).fit(
+            X, Y
+        )
 
 
 class Slow:

@@ -81,7 +81,7 @@ def assert_same(model, loaded, rows):
 
 def stock_classifiers():
     for name, kind in all_estimators("classifier"):
-        if name in ("ClassifierChain", "MultiOutputClassifier", "PassiveAggressiveClassifier"):
+        if name in ("ClassifierChain", "MultiOutputClassifier"):
             continue
         options = kind.__init__.__code__.co_varnames
         if "estimators" in options:

@@ -58,7 +58,7 @@ class PoolClassifier(ClassifierMixin, BaseEstimator):
         return list(self.members_.estimators.values())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Listed members and their settings are there too, as `pool__NAME` and `pool__NAME__C`."""
+        """Listed members and their settings are included, as `pool__NAME` and `pool__NAME__KEY`."""
         params = super().get_params(deep)
         for name, member in named(self.pool) if deep else ():
             settings = member.get_params() if hasattr(member, "get_params") else {}

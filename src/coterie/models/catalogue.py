@@ -152,7 +152,10 @@ MODELS: dict[str, tuple[Callable[..., Any], dict[str, Range]]] = {
         {"shrinkage": (0.05, 1e-3, 0.9)},
     ),
     "qda": (QuadraticDiscriminant, {"shrinkage": (0.2, 1e-3, 0.9)}),
-    "logistic": (lambda C: LogisticRegression(C=C, max_iter=300), {"C": (1.0, 0.01, 100.0)}),
+    "logistic": (
+        lambda C: LogisticRegression(alpha=1 / C, max_iter=300),
+        {"C": (1.0, 0.01, 100.0)},
+    ),
     "naive_bayes": (GaussianNB, {"var_smoothing": (0.01, 1e-4, 3.0)}),
 }
 

@@ -75,7 +75,7 @@ def portfolio(X: Any, y: Array, features: FeatureEncoder | None, seed: int) -> d
         members["mlp"] = plain, standard, _network((256, 128), 3, n_rows, seed)
     else:
         members["mlp"] = plain, scaled, _network((128, 64), 8, n_rows, seed)
-    linear = LogisticRegression(C=0.6 if is_small else 0.2, tol=5e-4, max_iter=500)
+    linear = LogisticRegression(alpha=1.7 if is_small else 5, tol=5e-4, max_iter=500)
     members["logistic"] = features, every_value, linear
     return {name: _member(*steps) for name, steps in members.items()}
 

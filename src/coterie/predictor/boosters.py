@@ -128,7 +128,8 @@ def xgboost_booster(booster: Any, x: Expression) -> Expression:
             columns[at] = require(codes, message, len(categories) - 1, allow_nan=True)
         elif kind == "c":
             columns[at] = np.where(columns[at] < 0, -1, columns[at])  # type: ignore[call-overload]
-    weights = grown.get("weight_drop", np.ones(len(model["trees"])))
+    # XGBoost 3.4 moved the weights of dropped trees from the booster to its model.
+    weights = (grown | model).get("weight_drop", np.ones(len(model["trees"])))
     trees = [*map(_xgboost_tree, model["trees"], model["tree_info"], weights, strict=False)]
     return probabilities_from(sum_of_trees(hstack(columns), Trees.of(trees)) + start)
 

@@ -21,6 +21,8 @@ from coterie.predictor.expressions import (
 from coterie.predictor.transformers import finite, gives_sparse, library_name, transformed
 from coterie.predictor.trees import Nodes, Trees, single_precision
 
+_SPLIT_BY_BITS = 1  # among the `split_kind` of scikit-learn's trees
+
 
 def probabilities(classifier: Any, x: Expression) -> Expression:
     """What `predict_proba` makes of x, or the label as a one-hot vote if there is no such method.
@@ -58,11 +60,24 @@ def _pipeline(pipeline: Any, x: Any) -> Expression:
 
 def _nodes(tree: Any, values: Array, output: int = 0) -> Nodes:
     """Of a tree that rounds its input to float32."""
-    children, thresholds = (tree.children_left, tree.children_right), tree.threshold
-    missing_right = tree.missing_go_to_left == 0
-    return Nodes(
-        *children, tree.feature, single_precision(thresholds), missing_right, values, {}, output
-    )
+    has_set = tree.split_kind > 0
+    children = np.array([tree.children_left, tree.children_right])
+    left, right = np.where(has_set, children[::-1], children)  # its sets go left, and ours right
+    missing_right = (tree.missing_go_to_left > 0) == has_set
+    thresholds = single_precision(tree.threshold)
+    categories = {at: _categories_going_left(tree, at) for at in np.flatnonzero(has_set).tolist()}
+    return Nodes(left, right, tree.feature, thresholds, missing_right, values, categories, output)
+
+
+def _categories_going_left(tree: Any, node: int) -> Array:
+    bits = tree._left_cat_bitset[node]
+    if tree.split_kind[node] == _SPLIT_BY_BITS:
+        return np.flatnonzero(np.unpackbits(bits.copy().view(np.uint8), bitorder="little"))
+    # A random split holds only a seed. Its side for a category is a bit of the hash "lowbias32".
+    hashes = bits[0] ^ np.arange(tree._n_categories[tree.feature[node]], dtype=np.uint32)
+    for shift, factor in (16, 0x7FEB352D), (15, 0x846CA68B), (16, 1):
+        hashes = (hashes ^ hashes >> shift) * np.uint32(factor)
+    return np.flatnonzero(hashes & 1)
 
 
 def _checked_for_trees(x: Expression, model: Any) -> Expression:
@@ -72,6 +87,9 @@ def _checked_for_trees(x: Expression, model: Any) -> Expression:
 def _forest(model: Any, x: Expression) -> Expression:
     if model.n_outputs_ > 1:
         raise NotCompilable("it has several outputs")
+    if model.is_categorical_ is not None:  # its encoder puts those columns first
+        order = np.argsort(~model.is_categorical_, kind="stable")
+        x = transformed(model._preprocessor, x)[:, order.argsort()]
     members = [member.tree_ for member in getattr(model, "estimators_", [model])]
     classes = slice(1 if len(model.classes_) == 2 else 0, None)  # of two, one is enough
     trees = Trees.of([_nodes(tree, tree.value[:, 0, classes]) for tree in members])

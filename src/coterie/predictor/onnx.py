@@ -267,8 +267,9 @@ class _Graph:
         root_numbers[~is_split[roots]] = len(children) + np.arange(len(lone))
         children = np.where(has_set[:, None], children[:, ::-1], children)  # the true side first
         true, false = np.vstack([children, np.column_stack([lone, lone])]).T
+        # NaN ends a set. None may be empty, so each gets 0.5, which no whole number equals.
         sets = [
-            [*trees.categories[trees.categories[:, 0] == at, 1], np.nan]
+            [*trees.categories[trees.categories[:, 0] == at, 1], 0.5, np.nan]
             for at in np.flatnonzero(has_set)
         ]
 

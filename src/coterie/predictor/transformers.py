@@ -1,13 +1,13 @@
 """scikit-learn's scalers, imputers and encoders as expressions."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+from sklearn.utils import check_array
 
 from coterie.core import Array
 from coterie.predictor import tables
@@ -87,8 +87,8 @@ def _feature_union(union: Any, x: Expression) -> Expression:
 
 def _function(transformer: Any, x: Expression) -> Expression:
     function = transformer.func
-    if isinstance(function, partial) and function.func.__name__ == "check_array":
-        return x  # as inside histogram gradient boosting
+    if getattr(function, "func", function) is check_array:
+        return x  # as inside the trees that take categories
     if function is not None and (not isinstance(function, np.ufunc) or transformer.kw_args):
         raise NotCompilable("its FunctionTransformer calls more than a function of NumPy")
     return x if function is None else function(x)

@@ -118,7 +118,9 @@ def _is_whole_xgboost(learner: dict[str, Any]) -> bool:
     trees, rounds = model["trees"], model["iteration_indptr"]
     return (
         [tree["id"] for tree in trees] == list(range(int(model["gbtree_model_param"]["num_trees"])))
-        and len(trees) == len(model["tree_info"]) == len(booster.get("weight_drop", trees))
+        and len(trees)
+        == len(model["tree_info"])
+        == len((booster | model).get("weight_drop", trees))
         and within(model["tree_info"], scores)
         and _are_bounds(rounds, len(trees))
         and _are_categories(model.get("cats"), width)

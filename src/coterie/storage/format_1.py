@@ -90,7 +90,7 @@ def read(archive: ZipFile, root: Node, named: dict[str, Any]) -> Any:
                 return build(Parts(True, kind, value_of(node["attrs"])))
             case "TreeNode" | "LossNode":
                 args = value_of(node["__reduce__"]["args"])
-                return build(Parts(True, kind, args, value_of(content) or None))
+                return build(upgraded(Parts(True, kind, args, value_of(content) or None), 1))
             case "ConstructorFromReduceNode":
                 return build(Parts(True, kind, value_of(content)))
             case "ObjectNode":

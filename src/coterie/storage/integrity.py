@@ -35,13 +35,16 @@ def _threads(state: Any) -> bool:
     return not isinstance(n_jobs, int) or n_jobs <= _MOST_THREADS
 
 
-def _tree(state: State, n_features: int, n_classes: Array, n_outputs: int) -> bool:
+def _tree(
+    state: State, n_features: int, n_classes: Array, n_outputs: int, n_categories: Array
+) -> bool:
     nodes = state["nodes"]
     splits = np.flatnonzero(nodes["left_child"] != _LEAF)
     return (
         0 < len(nodes) == state["node_count"]
         and 0 < n_outputs == len(n_classes)
         and n_classes.min() > 0
+        and n_categories.shape == (n_features,)
         and within(nodes["feature"][splits], n_features)
         and leads_down(splits, nodes["left_child"][splits], len(nodes))
         and leads_down(splits, nodes["right_child"][splits], len(nodes))

@@ -17,6 +17,7 @@ from coterie.core import Array
 from coterie.fusion.base import WeightingRule, normalised
 from coterie.selection.combiners import Ask, mean, vote
 from coterie.storage.names import name_of
+from coterie.storage.older_estimators import upgraded_estimator
 from coterie.storage.states import Parts
 from coterie.tables.columns import category_column, number_column
 
@@ -31,7 +32,7 @@ def upgraded(parts: Parts, version: int) -> Parts:
     for source, migrations in MIGRATIONS.items():
         if source >= version and name in migrations:
             parts = parts._replace(state=migrations[name](parts.state))
-    return parts
+    return upgraded_estimator(parts)
 
 
 def _selector_from_2(old: State) -> State:

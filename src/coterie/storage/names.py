@@ -62,6 +62,7 @@ OURS = {
     "RandomSubspacePool": "models.subspaces.RandomSubspacePool",
     "Subspace": "models.subspaces.Subspace",
     "EnsembleSelector": "selection.selector.EnsembleSelector",
+    "UncalibratedScores": "storage.older_estimators.UncalibratedScores",
     "Auto": "storage.migrations.CorrectedBlend",
     "BoosterClassifier": "members.wrappers.BoosterClassifier",
     "FunctionClassifier": "members.wrappers.FunctionClassifier",
@@ -140,7 +141,7 @@ _TRUSTED = CALLABLE | _listed(
         "scipy._lib.array_api_compat.numpy._aliases": "asarray",  # held by a BSpline
         "scipy.sparse._csc": "csc_array csc_matrix",
         "scipy.sparse._csr": "csr_array csr_matrix",
-        "scipy.interpolate._bsplines": "BSpline",
+        "scipy.interpolate._bsplines": "BSpline _BSpline",
         "sklearn.utils._bunch": "Bunch",
         "sklearn.utils._metadata_requests": "MetadataRequest MethodMetadataRequest",
         "sklearn.utils.validation": "check_array",

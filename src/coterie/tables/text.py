@@ -138,7 +138,7 @@ def _coefficients(tfidf: Any, targets: Targets, rows: Array) -> Array:
     rows = rows[targets.weights[rows] > 0]
     learned = tfidf[rows].astype(float)
     coefficients = np.zeros((tfidf.shape[1], targets.indicators.shape[1]), np.float32)
-    model = LogisticRegression(C=5, solver="liblinear", dual=True, tol=0.5, random_state=0)
+    model = LogisticRegression(alpha=0.2, solver="liblinear", dual=True, tol=0.5, random_state=0)
     for at, has_class in enumerate(targets.indicators[rows].T):
         if has_class.any() and not has_class.all():
             coefficients[:, at] = model.fit(learned, has_class, targets.weights[rows]).coef_[0]
