@@ -165,7 +165,7 @@ def test_members_are_tuned_and_dropped_as_in_a_voting_classifier(make):
     pool = [("lr", LogisticRegression()), ("nb", GaussianNB()), ("none", "drop")]
     grid = {"pool__lr__alpha": [1e9, 1], "pool__nb": ["drop"]}
     best = GridSearchCV(make(pool), grid, scoring="neg_log_loss", cv=2).fit(X, Y).best_estimator_
-    assert [member.C for member in best.estimators_] == [1]
+    assert [member.alpha for member in best.estimators_] == [1]
     assert isinstance(pool[1][1], GaussianNB)
     with pytest.raises(ValueError, match="no such member"):
         make(pool).set_params(pool__svm__C=1)

@@ -127,7 +127,8 @@ def _sharing_a_step(members: Mapping[Any, Any], depth: int) -> list[dict[Any, An
     """The sets of plain pipelines that have the same transformer object at this position."""
     by_step: dict[int, dict[Any, Any]] = {}
     for name, member in members.items():
-        is_plain = type(member) is Pipeline and not member.transform_input
+        # We pass no `X_val`, so it doesn't matter that a pipeline would transform it.
+        is_plain = type(member) is Pipeline and {*(member.transform_input or ())} <= {"X_val"}
         if is_plain and depth < len(member) - 1 and hasattr(member[depth], "fit_transform"):
             by_step.setdefault(id(member[depth]), {})[name] = member
     return [sharing for sharing in by_step.values() if len(sharing) > 1]

@@ -11,7 +11,7 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 from coterie.core import Array
 from coterie.predictor.expressions import Expression, NotCompilable, in_order
 from coterie.predictor.inputs import Notation, Reader, Spellings
-from coterie.predictor.trees import Trees
+from coterie.predictor.trees import LARGEST_CATEGORY, Trees
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _IR_VERSION = 10
@@ -267,9 +267,10 @@ class _Graph:
         root_numbers[~is_split[roots]] = len(children) + np.arange(len(lone))
         children = np.where(has_set[:, None], children[:, ::-1], children)  # the true side first
         true, false = np.vstack([children, np.column_stack([lone, lone])]).T
-        # NaN ends a set. None may be empty, so each gets 0.5, which no whole number equals.
+        splits, categories = trees.categories.T
+        # NaN ends a set. None may be empty, so such a one gets a number that is no category.
         sets = [
-            [*trees.categories[trees.categories[:, 0] == at, 1], 0.5, np.nan]
+            [*(categories[splits == at].tolist() or [LARGEST_CATEGORY]), np.nan]
             for at in np.flatnonzero(has_set)
         ]
 

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
 
 from coterie.core import Array
 from coterie.tables.categories import Targets
@@ -33,7 +33,7 @@ _BATCH_ROWS = 10_000
 
 
 class TextScorer:
-    """Scores a text for each class, by logistic regression on the TF-IDF of its terms.
+    """Scores a text for each class, by a linear SVM on the TF-IDF of its terms.
 
     Attributes
     ----------
@@ -42,7 +42,7 @@ class TextScorer:
     idf_ : array of shape (terms,)
         The terms' inverse document frequencies.
     coefficients_ : array of shape (terms, classes)
-        What a term adds to the log odds of a class.
+        What a term adds to the score of a class.
     """
 
     def fit_transform(self, texts: pd.Series, targets: Targets, rng: np.random.Generator) -> Array:
@@ -138,7 +138,7 @@ def _coefficients(tfidf: Any, targets: Targets, rows: Array) -> Array:
     rows = rows[targets.weights[rows] > 0]
     learned = tfidf[rows].astype(float)
     coefficients = np.zeros((tfidf.shape[1], targets.indicators.shape[1]), np.float32)
-    model = LogisticRegression(alpha=0.2, solver="liblinear", dual=True, tol=0.5, random_state=0)
+    model = LinearSVC(C=0.3, dual=True, tol=0.5, random_state=0)
     for at, has_class in enumerate(targets.indicators[rows].T):
         if has_class.any() and not has_class.all():
             coefficients[:, at] = model.fit(learned, has_class, targets.weights[rows]).coef_[0]

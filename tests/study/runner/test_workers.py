@@ -22,6 +22,7 @@ def test_overlapped_work_raises_its_error_here():
         Workers(2).overlap(lambda: int("x"), list)
 
 
+@pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")  # as outside pytest
 def test_overlapped_work_brings_its_warnings_back(capsys, monkeypatch):
     monkeypatch.delenv(DEBUG, raising=False)
     with summarised_warnings("report"):
