@@ -187,6 +187,24 @@ HELD_OUT_NUMERIC = {
         lambda table: table["e401k"],
         drop="e401k p401k",
     ),
+    "caravans": Table(
+        "ISLR/Caravan",
+        "the CoIL Challenge 2000, by van der Putten and van Someren",
+        lambda table: table["Purchase"],
+        drop="Purchase",
+    ),
+    "olives": Table(
+        "dslabs/olive",
+        "Forina, Armanino, Lanteri and Tiscornia (1983)",
+        lambda table: table["area"],
+        drop="area region",
+    ),
+    "spam": Table(
+        "DAAG/spam7",
+        "Hopkins, Reeber, Forman and Suermondt",
+        lambda table: table["yesno"],
+        drop="yesno",
+    ),
 }
 
 SUITES = {"design": DESIGN, "held-out": HELD_OUT, "held-out-numeric": HELD_OUT_NUMERIC}

@@ -72,13 +72,12 @@ def draw(results, path):
         axes.scatter(latency, loss, s=170, c=colour, edgecolors="white", zorder=3)
         axes.annotate(
             f"{NAMES[contender]}\n{loss:.3f} in {format_microseconds(latency)}",
-            (latency, loss),
+            (latency, losses.max(axis=None)),  # above all the dots
             xytext=(0, 11),
             textcoords="offset points",
             ha="center",
             color=colour,
             weight="bold",
-            bbox={"facecolor": "white", "alpha": 0.6, "linewidth": 0, "pad": 1},
         )
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter(format_microseconds)

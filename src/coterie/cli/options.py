@@ -55,7 +55,7 @@ _SETTINGS: dict[str, tuple[Any, str]] = {
     "search.min_precision": (float, MIN_PRECISION_HELP),
     "search.min_recall": (float, MIN_RECALL_HELP),
     "search.max_members": (int, "The most members to keep."),
-    "search.max_latency_ms": (float, "The most time for one row."),
+    "search.max_latency_ms": (float, "The most time for one row, given as a dict."),
     "search.early_exit": (float, "Ask fewer members, at the price of this share of the labels."),
     "pool.from_mlflow": (
         str,

@@ -62,6 +62,13 @@ def example_rows(model: Any) -> Any:
     return digit_one
 
 
+def row_to_time(model: Any) -> Any:
+    """The example row as a dict, where the model takes one: pandas would take most of the time."""
+    row = example_rows(model)
+    takes_dicts = takes_cells(model) and type(model).__name__ == "StudyModel"
+    return row.to_dict("records")[0] if takes_dicts else row
+
+
 def read_rows(
     model: Any, path: str | Path, header: bool | None = None, sheet: str | None = None
 ) -> Any:

@@ -19,7 +19,7 @@ from coterie.selection.pipeline import StudyModel
 from coterie.selection.searches import default_method
 from coterie.selection.selector import EnsembleSelector, worst_milliseconds
 from coterie.serving.drift import summarise_columns
-from coterie.serving.rows import example_rows
+from coterie.serving.rows import row_to_time
 from coterie.storage.model_file import model_bytes, types_to_trust
 from coterie.study.artifacts.catalogue import Dataset, SavedPool, ScoredSets
 from coterie.study.artifacts.methods import MethodResult, choice_order
@@ -73,7 +73,7 @@ def ship(
         return _Shipped(StudyModel([*study_pool.steps, ("fuse", final)]), outcome), names
 
     if limit := search.latency_limit:
-        row = example_rows(Pipeline(study_pool.steps))
+        row = row_to_time(StudyModel(study_pool.steps))
         (model, outcome), latency = limit.meet(build, lambda it: worst_milliseconds(it.model, row))
     else:
         (model, outcome), _ = build(None)

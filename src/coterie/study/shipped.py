@@ -15,7 +15,7 @@ from coterie.core.metrics import METRICS, Metric
 from coterie.members.latency import milliseconds
 from coterie.models.adapters import final_step
 from coterie.serving.drift import Share, shares_p_value, summarise_columns
-from coterie.serving.rows import example_rows, first_step, takes_cells, takes_images
+from coterie.serving.rows import first_step, row_to_time, takes_cells, takes_images
 from coterie.storage.model_file import load_model
 from coterie.study.artifacts import catalogue
 from coterie.study.artifacts.results import Results
@@ -40,7 +40,7 @@ def load_shipped(results: Results, trusted: Collection[str] = ()) -> Any:
 
 def row_milliseconds(model: Any) -> float:
     """The time that a run's model takes for one row, on this machine."""
-    return milliseconds(partial(model.predict_proba, example_rows(model)))
+    return milliseconds(partial(model.predict_proba, row_to_time(model)))
 
 
 def metric_of_run(results: Results) -> Metric:
