@@ -44,7 +44,7 @@ def generated_table(n_rows):
     table["date"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(
         rng.integers(1500, size=n_rows), unit="D"
     )
-    log_odds += np.where(table["date"].dt.dayofweek >= 5, 0.5, -0.2)
+    log_odds += np.where(table["date"].dt.day_of_week >= 5, 0.5, -0.2)
 
     letters = rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (N_WORDS, 6))
     vocabulary = np.array(["".join(word) for word in letters], dtype=object)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from benchmarks.inputs import generated_votes
 from benchmarks.race import Race
+from coterie import load_model
 from coterie.papers.stages import study_of
 from coterie.study.runner.run import open_folder
 from coterie.tables.loading import load_table
@@ -101,8 +102,8 @@ def logging(scratch):
                 mlflow.log_metrics(values.to_dict(), step)
             for path in record.artifacts():
                 mlflow.log_artifact(path)
-            if record.has_model:
-                runs.log_model(results.fetch("model.skops"), run_id=run.info.run_id)
+            if record.model_name:
+                runs.log_model(load_model(results.fetch("model.skops")), run_id=run.info.run_id)
             for child in record.children():
                 usual(child)
 

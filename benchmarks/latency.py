@@ -1,15 +1,13 @@
 """What early exit saves on the clock, and what the estimators add to their members' time.
 
-python -m benchmarks.latency [PART ...], of forest, neighbours, sweep, one_row and study. Set SD19
+python -m benchmarks.latency [PART ...], of forest, neighbours, sweep and one_row. Set SD19
 to the digits' file for the paper's pool; without it, distorted MNIST digits stand in.
 """
 
 import sys
-import tempfile
 import warnings
 from copy import copy
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -25,10 +23,9 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.inputs import paper_features
-from benchmarks.interface_races import generated_table, shell
 from benchmarks.race import timed
 from benchmarks.rivals import autogluon
-from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool, load_model
+from coterie import EnsembleSelector, FusionClassifier, RandomSubspacePool
 from coterie.members.latency import milliseconds
 from coterie.models.catalogue import MODELS, draw_settings, make_model
 
@@ -98,15 +95,17 @@ def sweep():
     """Really trained models, charged their time on a batch, against AutoGluon's ensemble."""
     for name, training, (X, y), new in tables():
         models = trained_sweep(*training)
-        answers = [timed(lambda own=own, X=X: own.predict_proba(X)) for own in models.values()]
-        (found,) = autogluon([(np.stack([own.result for own in answers], axis=1), y, 25)])
+        answers = [timed(partial(model.predict_proba, X)) for model in models.values()]
+        (found,) = autogluon([(np.stack([each.result for each in answers], axis=1), y, 25)])
         kept = [pair for pair in zip(found["weights"], models.values(), strict=True) if pair[0]]
 
         def greedy(rows, kept=kept):
-            return sum(weight * own.predict_proba(rows) for weight, own in kept).argmax(axis=1)
+            return sum(weight * member.predict_proba(rows) for weight, member in kept).argmax(
+                axis=1
+            )
 
         pool = {name: FrozenEstimator(model) for name, model in models.items()}
-        costs = [own.seconds for own in answers]
+        costs = [each.seconds for each in answers]
         model = EnsembleSelector(pool, costs=costs, early_exit=0.002, random_state=0).fit(X, y)
         yield against(f"{name}: at 0.002, against AutoGluon's {len(kept)}", greedy, model, *new, 10)
 
@@ -116,7 +115,7 @@ def one_row():
     frame = pd.DataFrame(held).add_prefix("x")
     scaler = make_column_transformer((StandardScaler(), list(frame.columns[8:])))
     pipelines = [make_pipeline(clone(scaler), LogisticRegression(alpha=a)) for a in (100, 10, 0.1)]
-    pipelines = [own.fit(pd.DataFrame(X).add_prefix("x"), y) for own in pipelines]
+    pipelines = [member.fit(pd.DataFrame(X).add_prefix("x"), y) for member in pipelines]
     models = list(trained_sweep(X, y).values())
     for name, pool, rows in (
         ("unlike models", [*map(FrozenEstimator, models)], held),
@@ -133,20 +132,10 @@ def one_row():
         yield overhead(f"unlike models within {limit} ms", model.fit(held, known), held[:1])
 
 
-def study():
-    """A table study's model, loaded, beside its members on a row that is encoded already."""
-    with tempfile.TemporaryDirectory() as scratch:
-        table = generated_table(Path(scratch, "t.csv"), 2_000, 20)
-        shell(f"coterie fit {table} --target y --out out", scratch)
-        model, row = load_model(Path(scratch, "out/model.skops")), pd.read_csv(table, nrows=1)
-    encoded = model[:-1].transform(row)
-    yield overhead("a table's model.skops", model[-1], encoded, partial(model.predict, row), 2)
-
-
-def overhead(name, model, row, whole=None, target=0.3):
-    members = [own.estimator for own in model.estimators_]
-    ours = milliseconds(whole or partial(model.predict, row))
-    direct = milliseconds(lambda: [own.predict_proba(row) for own in members])
+def overhead(name, model, row, target=0.3):
+    members = [member.estimator for member in model.estimators_]
+    ours = milliseconds(partial(model.predict, row))
+    direct = milliseconds(lambda: [member.predict_proba(row) for member in members])
     return {
         "job": name,
         "members": len(members),
@@ -158,6 +147,6 @@ def overhead(name, model, row, whole=None, target=0.3):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (forest, neighbours, sweep, one_row, study)}
+    parts = {part.__name__: part for part in (forest, neighbours, sweep, one_row)}
     for chosen in sys.argv[1:] or parts:
         print(pd.DataFrame(parts[chosen]()).round(2).to_string(index=False), end="\n\n", flush=True)

@@ -87,7 +87,7 @@ def lleaves_microseconds(python, model, X):
     with tempfile.TemporaryDirectory() as folder:
         model.booster_.save_model(Path(folder, "model.txt"))
         np.savez(Path(folder, "rows.npz"), X=X, expected=model.booster_.predict(X))
-        command = [python, "-m", "benchmarks.predictor", "--as-lleaves", folder]
+        command = [python, __file__, "--as-lleaves", folder]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 

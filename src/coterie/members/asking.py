@@ -199,6 +199,8 @@ class CompiledAsker(Asker):
 
     @cached_property
     def program(self) -> Program:
+        if self._inputs.in_place:  # then the member's own program reads the same matrix
+            return self.model.program
         return Program([Stage(self.model.expression)], self._inputs)
 
     def codes(self, X: Any) -> Array:

@@ -13,7 +13,6 @@ from coterie.predictor.estimators import on_columns, probabilities
 from coterie.predictor.expressions import Expression, NotCompilable, hstack, read
 from coterie.predictor.inputs import Reader, readers_for
 from coterie.predictor.member import CompiledMember
-from coterie.predictor.program import Program, Stage
 
 TOLERANCE = 1e-5  # of a probability
 _CHECKED_ROWS = 2_000
@@ -37,14 +36,16 @@ class Compiler:
         columns = [reader.column for reader in self._readers]
         try:
             expression = describe(member, route, hstack(map(read, self._readers)), columns)
-            answers = Program.of([Stage(expression)], columns)(self.sample)
+            asker = route.asker
+            compiled = CompiledMember(expression, asker.classes, columns, asker.votes_only)
+            answers = compiled.predict_proba(self.sample)
         except NotCompilable as error:
             return str(error)
         except Exception as error:  # another version of a library may lay its models out otherwise
             return f"compiling it failed with {error!r}"
         if not (difference := np.abs(answers - ask()).max()) <= TOLERANCE:
             return f"its compiled answers differ by {difference:.1g}"
-        return CompiledMember(expression, route.asker.classes, columns, route.asker.votes_only)
+        return compiled
 
 
 def describe(member: Any, route: Route, x: Expression, columns: Sequence[Any]) -> Expression:

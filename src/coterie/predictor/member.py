@@ -51,7 +51,7 @@ class CompiledMember(ClassifierMixin, BaseEstimator):
         raise ValueError("a compiled member can't be trained: wrap it in FrozenEstimator")
 
     def predict_proba(self, X: Any) -> Array:
-        return self._program(X)
+        return self.program(X)
 
     def predict(self, X: Any) -> Array:
         return self.classes[self.predict_proba(X).argmax(axis=1)]
@@ -64,7 +64,7 @@ class CompiledMember(ClassifierMixin, BaseEstimator):
         return with_reads(self.expression, lambda reader: read_with(reader, columns[reader.column]))
 
     @cached_property
-    def _program(self) -> Program:
+    def program(self) -> Program:
         return Program.of([Stage(self.expression)], self.columns)
 
     def __repr__(self) -> str:
@@ -82,7 +82,7 @@ class CompiledMember(ClassifierMixin, BaseEstimator):
             data = vars(part.data) if part.op == "trees" else part.data
             entries.append((part.op, [positions[id(x)] for x in part.operands], part.width, data))
         state = vars(self) | {"expression": entries}
-        state.pop("_program", None)
+        state.pop("program", None)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

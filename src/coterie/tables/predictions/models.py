@@ -87,14 +87,16 @@ class Model:
         if self.columns[0].isdigit():
             columns = f"column {columns}"
         place = f" of {self.table}" if self.table.name else ""
-        labels = ", ".join(map(repr, classes[self.column_classes].tolist()))
+        return f"took {columns}{place} for {self.meaning(classes)}"
+
+    def meaning(self, classes: Array) -> str:
+        """What its columns hold, in words."""
         if self.gives_labels:
-            meaning = "labels"
-        elif self.has_lone_probability:
-            meaning = f"the {'logit' if self.is_logits else 'probability'} of {labels}"
-        else:
-            meaning = f"the {'logits' if self.is_logits else 'probabilities'} of {labels}"
-        return f"took {columns}{place} for {meaning}"
+            return "labels"
+        labels = ", ".join(map(repr, classes[self.column_classes].tolist()))
+        if self.has_lone_probability:
+            return f"the {'logit' if self.is_logits else 'probability'} of {labels}"
+        return f"the {'logits' if self.is_logits else 'probabilities'} of {labels}"
 
     def _typed_labels(self, classes: Array) -> Array:
         try:

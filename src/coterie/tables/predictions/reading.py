@@ -5,6 +5,7 @@ prediction file that has them. Every model's answers are put in the order of its
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,8 @@ from coterie.tables.roles import read_groups, read_labels, read_weights
 
 _TRUTH = re.compile(r"(?i)(.*[\W_])?(true|truth|actual|observed)([\W_](label|class|y|target))?")
 _MAYBE_TRUTH = re.compile(r"(?i)(train_|oof_)?(y|labels?|targets?|class)(_train|_true|_oof)?")
+
+_MOST_DESCRIBED = 12
 
 
 @dataclass
@@ -167,7 +170,7 @@ def read_predictions(
     models = _usable(models, notes)
     warnings = check_classes(models, labels, classes, positive)
     models = _usable(models, notes)
-    notes += [f"model {name!r}: {model.description(classes)}" for name, model in models.items()]
+    notes += _descriptions(models, classes)
     predicted = [model.answers(classes, classes) for model in models.values() if model.gives_labels]
     all_classes = np.unique(np.concatenate([classes, *map(np.unique, predicted)]))
     return PredictionFiles(
@@ -205,6 +208,20 @@ def _out_of_fold_files(path: Path, truth: str | Path | None, notes: list[str]) -
         raise ValueError(f"{path} has no files of predictions beside {truth}")
     require_pool_size(len({split_fold(name)[0] for name in files.values()}))
     return files
+
+
+def _descriptions(models: dict[str, Model], classes: Array) -> list[str]:
+    """What each model's columns were taken for. Of many that read alike, a few stand for all."""
+    notes, alike = [], Counter[str]()
+    for name, model in models.items():
+        alike[meaning := model.meaning(classes)] += 1
+        if alike[meaning] <= _MOST_DESCRIBED:
+            notes.append(f"model {name!r}: {model.description(classes)}")
+    return notes + [
+        f"likewise took the columns of {count - _MOST_DESCRIBED:,} more for {meaning}"
+        for meaning, count in alike.items()
+        if count > _MOST_DESCRIBED
+    ]
 
 
 def _models_in_order(
