@@ -38,9 +38,9 @@ bench: .venv/.bench .venv-autogluon/.ready
 	.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@ .venv/.run
 
-# AutoGluon needs an older scikit-learn and pandas than coterie does.
+# AutoGluon needs older libraries than coterie does, and its fastai network runs on Python 3.11.
 .venv-autogluon/.ready:
-	$(PYTHON) -m venv .venv-autogluon
+	python3.11 -m venv .venv-autogluon
 	.venv-autogluon/bin/pip install --quiet autogluon.core==1.6.3
 	touch $@
 
